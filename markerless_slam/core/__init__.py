@@ -1,0 +1,1 @@
+"""What every stage shares: geometry, cameras, meshes, measurements, records and the team file."""

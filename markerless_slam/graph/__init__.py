@@ -1,0 +1,1 @@
+"""The team's pose graph, built from records and solved with iSAM2."""

@@ -1,0 +1,1 @@
+"""Sightings of teammates by their shape: detector, pose network and refinement."""

@@ -1,0 +1,69 @@
+"""Crops through a virtual camera turned towards a box, so that one network serves every lens and range."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from gtsam import Pose3
+
+from markerless_slam.core.camera import Camera, turned_towards
+from markerless_slam.core.geometry import Array, transform
+from markerless_slam.core.mesh import Mesh
+from markerless_slam.core.raster import NEAR
+
+CROP_PIXELS = 128
+MARGIN = 1.3
+
+
+@dataclass(frozen=True)
+class View:
+    camera: Camera
+    real_T_view: Pose3
+
+
+def bounding_box(mesh: Mesh, camera: Camera, camera_T_mesh: Pose3) -> Array:
+    """Return left, top, right and bottom of the mesh's projection, which may lie outside the image."""
+    points = transform(camera_T_mesh, mesh.vertices)
+    points[:, 2] = np.maximum(points[:, 2], NEAR)
+    pixels = camera.project(points)
+    return np.concatenate([pixels.min(0), pixels.max(0)])
+
+
+def clipped(box: Array, camera: Camera) -> Array:
+    return np.clip(box, -0.5, np.array([camera.width, camera.height] * 2) - 0.5)
+
+
+def area(box: Array) -> float:
+    return float(np.prod(np.maximum(box[2:] - box[:2], 0.0)))
+
+
+def view_of(box: Array, camera: Camera, pixels: int = CROP_PIXELS) -> View:
+    """Return the view in which `box` spans CROP_PIXELS / MARGIN, however many `pixels` wide the view is."""
+    left, top, right, bottom = box
+    x, y = (left + right) / 2, (top + bottom) / 2
+    rays = camera.rays(np.array([[left, y], [right, y], [x, top], [x, bottom]]))
+    rays /= np.linalg.norm(rays, axis=1, keepdims=True)
+    real_T_view = Pose3(turned_towards(rays.sum(0)), np.zeros(3))
+    turned = transform(real_T_view.inverse(), rays)
+    span = np.ptp(turned[:, :2] / turned[:, 2:], axis=0).max()
+    return View(Camera.centred(pixels, pixels, CROP_PIXELS / (MARGIN * span)), real_T_view)
+
+
+def shrunk(image: Array, camera: Camera, box: Array, factor: int) -> tuple[Array, Camera]:
+    """Return the part of the image inside `box`, averaged over `factor` x `factor` pixels, and its camera."""
+    left, top, right, bottom = np.ceil(clipped(box, camera)).astype(int).tolist()
+    width, height = max((right - left) // factor, 1), max((bottom - top) // factor, 1)
+    left, top = min(left, camera.width - width * factor), min(top, camera.height - height * factor)
+    part = image[top : top + height * factor, left : left + width * factor]
+    window = camera.window(left, top, width * factor, height * factor)
+    return cv2.resize(part, (width, height), interpolation=cv2.INTER_AREA), window.scaled(1 / factor)
+
+
+def crop(image: Array, camera: Camera, view: View) -> Array:
+    factor = math.floor(camera.fx / view.camera.fx + 0.4)
+    if factor > 1:  # warping alone would alias
+        image, camera = shrunk(image, camera, np.array([0, 0, camera.width, camera.height]), factor)
+    homography = camera.matrix @ view.real_T_view.rotation().matrix() @ np.linalg.inv(view.camera.matrix)
+    size = view.camera.width, view.camera.height
+    return cv2.warpPerspective(image, homography, size, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)

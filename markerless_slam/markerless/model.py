@@ -1,0 +1,70 @@
+"""The model folder that `train` writes: two ONNX networks, the rigid mesh and a card."""
+
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from zipfile import BadZipFile
+
+import msgspec
+
+from markerless_slam.core.errors import InputError, reading
+from markerless_slam.core.mesh import Mesh
+
+FORMAT = 1
+CARD, MESH, DETECTOR, POSE_NETWORK = "card.json", "mesh.npz", "detector.onnx", "pose.onnx"
+
+
+class RangeBand(msgspec.Struct, frozen=True):
+    """Accuracy on fresh renders. The errors are medians over the views in which a pose was given."""
+
+    nearest_m: float
+    farthest_m: float
+    views: int
+    detection_rate: float
+    translation_error_m: float | None
+    rotation_error_rad: float | None
+
+
+class Card(msgspec.Struct, frozen=True):
+    format: int
+    name: str
+    cad: str
+    minutes: float
+    detector_samples: int
+    pose_samples: int
+    background_photos: int
+    accuracy_method: str = ""
+    accuracy: tuple[RangeBand, ...] = ()
+
+    def save(self, folder: Path) -> None:
+        (folder / CARD).write_bytes(msgspec.json.format(msgspec.json.encode(self)) + b"\n")
+
+
+@dataclass(frozen=True)
+class Model:
+    folder: Path
+    card: Card
+    shape: Mesh
+
+    @classmethod
+    def load(cls, name_or_folder: str | Path) -> "Model":
+        folder = _find(name_or_folder)
+        with reading(folder / CARD):
+            text = (folder / CARD).read_bytes()
+            if (found := msgspec.json.decode(text)["format"]) != FORMAT:
+                raise ValueError(f"model format {found} needs a newer markerless-slam")
+            card = msgspec.json.decode(text, type=Card)
+        with reading(folder / MESH, BadZipFile, EOFError):
+            return cls(folder, card, Mesh.load(folder / MESH))
+
+
+def _find(name_or_folder: str | Path) -> Path:
+    """A bare name means a shipped model, from the checkout, a colcon workspace or a pip installation."""
+    prefixes = [*filter(None, os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep)), sys.prefix]
+    shelves = [Path(__file__).resolve().parents[2], *(Path(prefix, "share", "markerless_slam") for prefix in prefixes)]
+    shipped = {card.parent.name: card.parent for shelf in reversed(shelves) for card in shelf.glob(f"models/*/{CARD}")}
+    folder = shipped.get(str(name_or_folder), Path(name_or_folder))
+    if not folder.is_dir():
+        raise InputError(f"{name_or_folder}: neither a model folder nor a shipped model ({', '.join(sorted(shipped))})")
+    return folder

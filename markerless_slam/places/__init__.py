@@ -1,0 +1,1 @@
+"""Place recognition: AKAZE keyframes, a growing vocabulary and geometric verification."""

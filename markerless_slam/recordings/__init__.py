@@ -1,0 +1,1 @@
+"""Readers of bags and public data set formats."""

@@ -1,0 +1,1 @@
+"""Trajectories, metrics and the report."""

@@ -1,0 +1,1 @@
+"""A simulator of rover missions on volcanic ground."""

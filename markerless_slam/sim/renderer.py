@@ -1,0 +1,265 @@
+"""Linear radiance of a scene under one sun and a sky, with cast shadows."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from gtsam import Pose3
+from numba import njit
+
+from markerless_slam.core.camera import Camera, look_at
+from markerless_slam.core.geometry import Array
+from markerless_slam.core.mesh import Mesh
+from markerless_slam.core.raster import NOTHING, Raster, Vector, apply, cross, dot
+from markerless_slam.sim import texture
+
+SUN_DISTANCE = 2000.0
+SHADOW_PIXELS = 320
+SUPERSAMPLING = 3
+_SKIPPED = -2
+
+
+class Light(NamedTuple):
+    """The direction towards the sun, and the BGR radiances of sun, sky and sunlit ground."""
+
+    towards_sun: Vector
+    sun: Vector = (2.7, 3.0, 3.2)
+    sky: Vector = (0.62, 0.50, 0.40)
+    ground: Vector = (0.14, 0.15, 0.17)
+
+
+class Material(NamedTuple):
+    grain: float = 0.1
+    texel: float = 0.008
+    gloss: float = 0.4
+    dust: float = 0.0
+    dust_colour: Vector = (0.11, 0.125, 0.15)
+
+
+@dataclass(frozen=True)
+class Body:
+    mesh: Mesh
+    world_T_mesh: Pose3 = field(default_factory=Pose3)
+    material: Material = Material()  # noqa: RUF009 - a NamedTuple is immutable
+
+    @property
+    def centre(self) -> Array:
+        return self.world_T_mesh.transformFrom(self.mesh.centre)
+
+
+class Shadow(NamedTuple):
+    """Depth as the sun sees it, and the matrix that takes world points to its pixels and depths."""
+
+    depth: Array
+    matrix: Array
+    texel: float
+
+    @classmethod
+    def cast(cls, body: Body, light: Light, centre: Array, size: tuple[float, float], pixels: int) -> "Shadow":
+        """Map the shadow that `body` casts within a window of `size` metres around `centre`."""
+        texel = size[0] / pixels
+        camera = Camera.centred(pixels, math.ceil(size[1] / texel), SUN_DISTANCE / texel)
+        sun_T_world = look_at(centre + SUN_DISTANCE * np.array(light.towards_sun), centre).inverse()
+        depth = Raster(camera).draw(body.mesh, sun_T_world * body.world_T_mesh).depth
+        return cls(depth, np.ascontiguousarray(camera.matrix @ sun_T_world.matrix()[:3]), texel)
+
+    @classmethod
+    def of(cls, body: Body, light: Light) -> "Shadow":
+        side = 2 * body.mesh.radius
+        return cls.cast(body, light, body.centre, (side, side), SHADOW_PIXELS)
+
+
+class Scene:
+    """Bodies under a light. `ground`, a large body with its ready shadow, is drawn last as owner len(bodies)."""
+
+    def __init__(
+        self, light: Light, grain: Array, bodies: Sequence[Body], ground: tuple[Body, Shadow] | None = None
+    ) -> None:
+        self._light, self._grain, self._small_bodies = light, grain, list(bodies)
+        self._bodies = [*bodies, ground[0]] if ground else list(bodies)
+        self._shadows = [Shadow.of(body, light) for body in bodies] + ([ground[1]] if ground else [])
+
+    def rasterise(self, camera: Camera, world_T_camera: Pose3) -> Raster:
+        raster = Raster(camera)
+        for owner, body in enumerate(self._bodies):
+            raster.draw(body.mesh, world_T_camera.between(body.world_T_mesh), owner)
+        return raster
+
+    def shade(self, raster: Raster, world_T_camera: Pose3, texture_focal: float) -> Array:
+        """Return the radiance of each pixel; textures are filtered for a camera of focal `texture_focal`."""
+        intrinsics, pose = raster.camera.intrinsics, np.ascontiguousarray(world_T_camera.matrix())
+        sunlit = np.ones(raster.depth.shape, np.float32)
+        for shadow in self._shadows:
+            _darken(sunlit, raster.depth, intrinsics, shadow.matrix @ pose, shadow.depth, shadow.texel)
+        radiance = np.zeros((*raster.depth.shape, 3), np.float32)
+        _shade_sky(radiance, raster.owner, intrinsics, pose, self._light)
+        for owner, body in enumerate(self._bodies):
+            mesh, mesh_T_camera = body.mesh, body.world_T_mesh.between(world_T_camera)
+            _shade_body(
+                radiance,
+                (raster.depth, raster.owner, raster.face, sunlit),
+                intrinsics,
+                owner,
+                (mesh.triangles, mesh.normals, mesh.colours),
+                np.ascontiguousarray(mesh_T_camera.matrix()),
+                np.ascontiguousarray(body.world_T_mesh.inverse().matrix()),
+                body.material,
+                self._light,
+                self._grain,
+                float(texture_focal),
+            )
+        return radiance
+
+    def render(self, camera: Camera, world_T_camera: Pose3) -> tuple[Array, Raster]:
+        """Render the view, with the small bodies supersampled: their edges are what gets measured."""
+        raster = self.rasterise(camera, world_T_camera)
+        radiance = self.shade(raster, world_T_camera, camera.fx)
+        for owner in range(len(self._small_bodies)):
+            left, top, width, height = cv2.boundingRect((raster.owner == owner).view(np.uint8))
+            if width > 0:
+                margin = 2 + max(width, height) // 16  # thin parts may have missed every pixel centre
+                region = radiance[max(top - margin, 0) : top + height + margin, max(left - margin, 0) : left + width + margin]
+                window = camera.window(max(left - margin, 0), max(top - margin, 0), region.shape[1], region.shape[0])
+                self._supersample(region, window, world_T_camera, owner)
+        return radiance, raster
+
+    def _supersample(self, region: Array, window: Camera, world_T_camera: Pose3, owner: int) -> None:
+        """Shade afresh, from several samples each, the pixels of `region` that `owner` touches."""
+        size = window.width, window.height
+        factor = SUPERSAMPLING if window.width * window.height < 20_000 else 2
+        raster = self.rasterise(window.scaled(factor), world_T_camera)
+        touched = cv2.resize((raster.owner == owner) * np.uint8(255), size, interpolation=cv2.INTER_AREA)
+        raster.owner[cv2.resize(touched, raster.owner.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT) == 0] = _SKIPPED
+        fine = cv2.resize(self.shade(raster, world_T_camera, window.fx), size, interpolation=cv2.INTER_AREA)
+        np.copyto(region, fine, where=touched[..., None] > 0)
+
+
+def sun_direction(azimuth: float, elevation: float) -> Vector:
+    return math.cos(elevation) * math.cos(azimuth), math.cos(elevation) * math.sin(azimuth), math.sin(elevation)
+
+
+@njit(inline="always")
+def _unit(vector: Vector) -> Vector:
+    scale = 1 / math.sqrt(dot(vector, vector) + 1e-30)
+    return vector[0] * scale, vector[1] * scale, vector[2] * scale
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _darken(
+    sunlit: Array,
+    depths: Array,
+    intrinsics: tuple[float, float, float, float],
+    matrix: Array,
+    blockers: Array,
+    texel: float,
+) -> None:
+    fx, fy, cx, cy = intrinsics
+    height, width = blockers.shape
+    for row in range(depths.shape[0]):
+        y = (row - cy) / fy
+        for column in range(depths.shape[1]):
+            z = depths[row, column]
+            u, v, distance = apply(matrix, (column - cx) * (1 / fx) * z, y * z, z)
+            if not (0 < u < (width - 1) * distance and 0 < v < (height - 1) * distance):
+                continue
+            u, v = u / distance, v / distance
+            i, j = int(v), int(u)
+            du, dv = u - j, v - i
+            distance -= 4 * texel  # or a surface under a low sun would shadow itself
+            upper = (blockers[i, j] > distance) * (1 - du) + (blockers[i, j + 1] > distance) * du
+            lower = (blockers[i + 1, j] > distance) * (1 - du) + (blockers[i + 1, j + 1] > distance) * du
+            sunlit[row, column] *= upper + (lower - upper) * dv
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _shade_sky(
+    radiance: Array, owners: Array, intrinsics: tuple[float, float, float, float], pose: Array, light: Light
+) -> None:
+    fx, fy, cx, cy = intrinsics
+    for row in range(owners.shape[0]):
+        for column in range(owners.shape[1]):
+            if owners[row, column] == NOTHING:
+                ray = _unit(apply(pose, (column - cx) / fx, (row - cy) / fy, 1.0, 0.0))
+                haze = 0.3 * (1 - abs(ray[2])) ** 6
+                halo = 0.004 / (1.004 - dot(ray, light.towards_sun))
+                for channel in range(3):
+                    glow = light.sun[channel] * (halo + 60 * halo**4)
+                    radiance[row, column, channel] = 0.7 * light.sky[channel] + haze * light.sky[0] + glow
+
+
+@njit(inline="always")
+def _offset(corners: Array, face: int, corner: int, point: Vector) -> Vector:
+    return corners[face, corner, 0] - point[0], corners[face, corner, 1] - point[1], corners[face, corner, 2] - point[2]
+
+
+@njit(inline="always")
+def _normal_at(triangles: Array, normals: Array, face: int, point: Vector) -> Vector:
+    a, b, c = _offset(triangles, face, 0, point), _offset(triangles, face, 1, point), _offset(triangles, face, 2, point)
+    axis = normals[face, 0, 0] + 0.0, normals[face, 0, 1] + 0.0, normals[face, 0, 2] + 0.0
+    u, v, w = dot(cross(b, c), axis), dot(cross(c, a), axis), dot(cross(a, b), axis)
+    return _unit(
+        (
+            u * axis[0] + v * normals[face, 1, 0] + w * normals[face, 2, 0],
+            u * axis[1] + v * normals[face, 1, 1] + w * normals[face, 2, 1],
+            u * axis[2] + v * normals[face, 1, 2] + w * normals[face, 2, 2],
+        )
+    )
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _shade_body(
+    radiance: Array,
+    buffers: tuple[Array, Array, Array, Array],
+    intrinsics: tuple[float, float, float, float],
+    owner: int,
+    mesh: tuple[Array, Array, Array],
+    mesh_T_camera: Array,
+    mesh_T_world: Array,
+    material: Material,
+    light: Light,
+    grain: Array,
+    texture_focal: float,
+) -> None:
+    depths, owners, faces, sunlit = buffers
+    triangles, normals, colours = mesh
+    fx, fy, cx, cy = intrinsics
+    sun = apply(mesh_T_world, light.towards_sun[0], light.towards_sun[1], light.towards_sun[2], 0.0)
+    up = apply(mesh_T_world, 0.0, 0.0, 1.0, 0.0)
+    for row in range(depths.shape[0]):
+        y = (row - cy) / fy
+        for column in range(depths.shape[1]):
+            if owners[row, column] != owner:
+                continue
+            face, z, x = faces[row, column], depths[row, column], (column - cx) / fx
+            point = apply(mesh_T_camera, x * z, y * z, z)
+            view = _unit(apply(mesh_T_camera, -x, -y, -1.0, 0.0))
+            normal = _normal_at(triangles, normals, face, point)
+            facing = dot(normal, view)
+            # CAD faces are often wound the wrong way; a smooth normal may lean a little past the edge.
+            if facing < -0.02 and normals[face, 0, 2] == normals[face, 1, 2]:
+                normal = -normal[0], -normal[1], -normal[2]
+
+            if abs(normal[2]) > 0.6:
+                u, v = point[0] / material.texel, point[1] / material.texel
+            else:
+                u, v = point[1 if abs(normal[0]) > abs(normal[1]) else 0] / material.texel, point[2] / material.texel
+            detail = 0.5 * math.log2((z / (texture_focal * material.texel)) ** 2 / max(abs(facing), 0.02))
+            fine = texture.sample(grain, u, v, detail)
+            # A second, larger and turned copy keeps the ground from repeating.
+            coarse = texture.sample(grain, 0.11 * u + 0.13 * v, 0.11 * v - 0.13 * u, detail - 2.5)
+            brightness = max(1 + material.grain * (1.3 * fine + 0.7 * coarse), 0.1)
+
+            upness = dot(normal, up)
+            dust = min(max(material.dust * (0.8 + 0.5 * upness + 2.0 * coarse + fine), 0.0), 0.9)
+            direct = sunlit[row, column] * max(dot(normal, sun), 0.0)
+            highlight = 0.0
+            if material.gloss > 0 and direct > 0:
+                halfway = _unit((view[0] + sun[0], view[1] + sun[1], view[2] + sun[2]))
+                highlight = material.gloss * (1 - dust) * max(dot(normal, halfway), 0.0) ** 64
+            for channel in range(3):
+                albedo = colours[face, channel] * brightness * (1 - dust) + material.dust_colour[channel] * dust
+                ambient = 0.5 * (light.sky[channel] * (1 + upness) + light.ground[channel] * (1 - upness))
+                radiance[row, column, channel] = albedo * ambient + (albedo + highlight) * direct * light.sun[channel]

@@ -1,0 +1,1 @@
+"""A stereo point cloud per submap, and loop closures between overlapping ones."""

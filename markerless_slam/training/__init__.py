@@ -1,0 +1,6 @@
+"""From a CAD model to a model folder. The only package that imports torch and ultralytics."""
+
+import os
+
+# Both libraries report usage over the network unless told otherwise before they are imported.
+os.environ.update(YOLO_OFFLINE="1", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false", HF_HUB_DISABLE_TELEMETRY="1")
