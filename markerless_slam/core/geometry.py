@@ -106,6 +106,11 @@ def angle(pose: Pose3) -> float:
     return float(np.linalg.norm(Rot3.Logmap(pose.rotation())))
 
 
+def is_knot(motion: Pose3, seconds: float) -> bool:
+    """Tell whether a track needs its next knot after `motion`."""
+    return seconds >= 2.0 or length(motion) >= 1.0 or angle(motion) >= 0.5
+
+
 def level_rotation(up_in_body: Array) -> Rot3:
     """Return level_R_body, where the level frame has z up and the body's heading.
 

@@ -1,0 +1,75 @@
+"""What the stages of one robot tell each other, besides new facts for its log."""
+
+import hashlib
+
+from gtsam import Pose3
+from msgspec import Struct
+
+from markerless_slam.core.geometry import Array, UncertainPose
+from markerless_slam.core.records import AnyFact, Record, Run, Submap
+
+
+class Notice(Struct, frozen=True, array_like=True, tag=True):
+    pass
+
+
+class LocalPose(Notice, frozen=True):
+    """Odometry's result for one frame. `knot` and `submap` are the stamps at which the current ones began.
+
+    The covariance of `odom_T_body` counts from the last frame switch. `twist` is angular, then linear, in the body.
+    """
+
+    stamp: float
+    odom_T_body: UncertainPose
+    twist: Array
+    knot: float
+    knot_T_body: UncertainPose
+    submap: float
+    submap_T_body: Pose3
+
+
+class TeamPose(Notice, frozen=True):
+    """Where the robot believes it is, from the records that it holds."""
+
+    stamp: float
+    team_T_body: Pose3
+    team_T_odom: Pose3
+
+
+class Overlap(Notice, frozen=True):
+    """The graph expects two submaps to show the same ground."""
+
+    own: Submap
+    other_run: Run
+    other: Submap
+    own_T_other: UncertainPose
+
+
+class Blob(Notice, frozen=True):
+    data: bytes
+
+    @property
+    def digest(self) -> bytes:
+        return hashlib.blake2b(self.data, digest_size=16).digest()
+
+
+class BlobWanted(Notice, frozen=True):
+    digest: bytes
+
+
+class Packet(Notice, frozen=True):
+    """Bytes for, or from, the teammates."""
+
+    data: bytes
+    outgoing: bool
+
+
+class Tick(Notice, frozen=True):
+    """About a second has passed."""
+
+
+class End(Notice, frozen=True):
+    """No more measurements will come."""
+
+
+Message = AnyFact | Record | LocalPose | TeamPose | Overlap | Blob | BlobWanted | Packet | Tick | End

@@ -1,0 +1,84 @@
+"""The immutable facts that robots share. Journals store them, so a change here needs a migration."""
+
+from msgspec import Struct
+
+from markerless_slam.core.geometry import Array, UncertainPose
+
+
+class Run(Struct, frozen=True, array_like=True, order=True):
+    """One uninterrupted life of a robot's log."""
+
+    robot: str
+    id: str
+
+
+class Fact(Struct, frozen=True, array_like=True, tag=str.lower):
+    """`stamp` is the instant on the owner's track that the fact is about."""
+
+    stamp: float
+
+
+class Step(Fact, frozen=True):
+    """The motion from the knot at `start` to a new knot. If no knot is at `start`, a new chain begins here.
+
+    `up` is against gravity, in the body's frame; it is only assumed where `tilt_sigma` is None.
+    `path` has a row for each frame in between: seconds since `start`, then x, y, z, qx, qy, qz, qw.
+    """
+
+    start: float
+    motion: UncertainPose
+    up: Array
+    tilt_sigma: float | None
+    path: Array
+
+
+class Sighting(Fact, frozen=True):
+    """A body seen from the owner's. `target` is None where only its `type` is known.
+
+    A target that is no member is a landmark. Unless `oriented`, the pose's rotation is the identity and means nothing.
+    """
+
+    source: str
+    type: str
+    target: str | None
+    body_T_target: UncertainPose
+    oriented: bool = True
+
+
+class Place(Fact, frozen=True):
+    """A keyframe: its compact signature, and the digest of the blob with its features."""
+
+    signature: Array
+    features: bytes
+
+
+class Submap(Fact, frozen=True):
+    """A cloud in the body's frame at `stamp`: the digest of its blob, and where most of its points lie."""
+
+    cloud: bytes
+    centre: Array
+    radius: float
+
+
+class Loop(Fact, frozen=True):
+    source: str
+    other: Run
+    other_stamp: float
+    body_T_other: UncertainPose
+
+
+class Verdict(Fact, frozen=True):
+    """The owner's decision on its record number `sequence`; a later verdict supersedes it."""
+
+    sequence: int
+    accepted: bool
+    target: str | None = None
+
+
+AnyFact = Step | Sighting | Place | Submap | Loop | Verdict
+
+
+class Record(Struct, frozen=True, array_like=True, tag="record"):
+    run: Run
+    sequence: int
+    fact: AnyFact

@@ -1,0 +1,116 @@
+"""The team file: who is in the team, what they look like, and where their sensors publish."""
+
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+import msgspec
+from gtsam import Pose3
+from msgspec import Meta, Struct, field
+
+from markerless_slam.core.errors import InputError, reading
+from markerless_slam.core.geometry import from_xyz_rpy
+
+# A name becomes a ROS namespace and a folder.
+Name = Annotated[str, Meta(pattern=r"^[A-Za-z][A-Za-z0-9_]*\Z", max_length=64)]
+Positive = Annotated[float, Meta(gt=0, lt=1e6)]
+Finite = Annotated[float, Meta(gt=-1e6, lt=1e6)]
+Triple = tuple[Finite, Finite, Finite]
+Parsed = TypeVar("Parsed")
+
+
+class Section(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """A mapping in a YAML file that users write."""
+
+
+class TagMount(Section, frozen=True):
+    """A tag36h11 on a body. Seen upright, its x points right, y up and z out; `size` spans the black square."""
+
+    size: Positive
+    xyz: Triple
+    rpy: Triple
+
+    @property
+    def body_T_tag(self) -> Pose3:
+        return from_xyz_rpy(self.xyz, self.rpy)
+
+
+class MemberType(Section, frozen=True):
+    model: str | None = None
+    static: bool = False
+    tags: tuple[TagMount, ...] = ()
+
+
+class Topics(Section, frozen=True):
+    """A name without a leading slash lies under the member's namespace."""
+
+    left_image: str = "left/image_raw"
+    right_image: str = "right/image_raw"
+    left_info: str = "left/camera_info"
+    right_info: str = "right/camera_info"
+    imu: str = "imu"
+    wheels: str = "wheel_odom"
+
+
+class ImuNoise(Section, frozen=True):
+    """Continuous-time densities, as Kalibr gives them. The defaults suit a MEMS unit on a moving vehicle."""
+
+    gyroscope_noise_density: Positive = 2e-4
+    gyroscope_random_walk: Positive = 2e-5
+    accelerometer_noise_density: Positive = 4e-3
+    accelerometer_random_walk: Positive = 1e-3
+
+
+class Member(Section, frozen=True):
+    type: Name
+    tag_ids: tuple[Annotated[int, Meta(ge=0, le=586)], ...] = ()
+    topics: Topics = Topics()
+    body_frame: str | None = None
+    imu_noise: ImuNoise = ImuNoise()
+
+
+class Team(Section, frozen=True):
+    members: Annotated[dict[Name, Member], Meta(min_length=1)]
+    types: dict[Name, MemberType] = field(default_factory=dict)
+    reference: Name | None = None
+
+    def __post_init__(self) -> None:
+        if self.reference is not None and self.reference not in self.members:
+            raise ValueError(f"the reference, {self.reference}, is not a member")
+        for name, member in self.members.items():
+            if member.type not in self.types:
+                raise ValueError(f"{name} is a {member.type}, which is not under types")
+            if member.tag_ids and len(member.tag_ids) != (mounts := len(self.type_of(name).tags)):
+                raise ValueError(f"{name} has {len(member.tag_ids)} tag_ids, but a {member.type} has {mounts} tags")
+        ids = [tag_id for member in self.members.values() for tag_id in member.tag_ids]
+        if repeated := {tag_id for tag_id in ids if ids.count(tag_id) > 1}:
+            raise ValueError(f"tag id {min(repeated)} is used twice")
+
+    @classmethod
+    def of_robots(cls, names: list[str]) -> "Team":
+        """Return a team of plain robots, for input that comes without a team file."""
+        return cls({name: Member("robot") for name in names}, {"robot": MemberType()})
+
+    @classmethod
+    def load(cls, path: Path) -> "Team":
+        team = read_yaml(path, cls)
+        for name, kind in team.types.items():
+            if kind.model and "/" in kind.model:
+                folder = (path.parent / Path(kind.model).expanduser()).resolve()
+                team.types[name] = msgspec.structs.replace(kind, model=str(folder))
+        return team
+
+    def type_of(self, member: str) -> MemberType:
+        return self.types[self.members[member].type]
+
+    @property
+    def robots(self) -> list[str]:
+        """Return the members that move, and so run the system."""
+        return [name for name in self.members if not self.type_of(name).static]
+
+
+def read_yaml(path: Path, expected: type[Parsed]) -> Parsed:
+    with reading(path):
+        if not (text := path.read_bytes()).strip():
+            raise InputError(f"{path}: the file is empty")
+        # Not strict, because YAML reads 2e-4 as text.
+        return msgspec.yaml.decode(text, type=expected, strict=False)

@@ -1,0 +1,156 @@
+"""Fuses vision, IMU and wheels, and cuts the track into steps and submaps."""
+
+import math
+
+import numpy as np
+from gtsam import Pose3
+
+from markerless_slam.core.geometry import (
+    UP,
+    Array,
+    UncertainPose,
+    angle,
+    is_knot,
+    isotropic,
+    length,
+    level_rotation,
+    levelled,
+    to_row,
+)
+from markerless_slam.core.measurements import Imu, StereoFrame, Wheels
+from markerless_slam.core.messages import LocalPose
+from markerless_slam.core.records import Step
+from markerless_slam.core.team_file import ImuNoise
+from markerless_slam.odometry.filter import FRAME, KNOT, LocalFilter
+from markerless_slam.odometry.readings import Readings
+from markerless_slam.odometry.visual import VisualOdometry
+
+SWITCH_SIGMA = 0.05
+SWITCH_BASELINES = 35.0  # a submap spans about as far as the stereo pair sees: 7 m on a rover
+
+# Neighbouring patches err together, so the fit's own covariance is too small.
+VISION_INFLATION = 2.0**2
+VISION_GATE = 400.0
+WHEEL_SLIP = 0.1
+WHEEL_GATE = 16.8
+# Errors of calibration persist, which the filter cannot know: per root metre, and per root radian.
+DRIFT_METRES, DRIFT_RADIANS = 0.003, 0.0005
+
+
+class Odometry:
+    def __init__(self, imu_noise: ImuNoise) -> None:
+        self._imu_noise = imu_noise
+        self._vision = VisualOdometry()
+        self._imu, self._wheels = Readings(), Readings()
+        self._latest_imu: Imu | None = None
+        self._previous: StereoFrame | None = None
+        self._filter = LocalFilter(Pose3(), imu_noise, None)
+        self._odom_T_local = self._submap_T_knot = Pose3()
+        self._knot = self._submap = 0.0
+        self._path: list[Array] = []
+        self._vision_refused = False
+
+    def add_imu(self, imu: Imu) -> None:
+        if np.isfinite(imu.acceleration).all() and imu.acceleration.any():
+            rotate = imu.body_T_imu.rotation().rotate
+            self._imu.add(imu.stamp, rotate(imu.angular_velocity), rotate(imu.acceleration))
+            self._latest_imu = imu
+
+    def add_wheels(self, wheels: Wheels) -> None:
+        self._wheels.add(wheels.stamp, wheels.angular_velocity, wheels.velocity)
+
+    def track(self, frame: StereoFrame) -> list[Step | LocalPose]:
+        """Return the frame's pose, after the step that it completes, if any."""
+        previous = self._previous
+        if previous is not None and frame.stamp <= previous.stamp:
+            return []
+        self._previous = frame
+        if previous is None:
+            self._vision.track(frame, Pose3())
+            self._knot = self._submap = frame.stamp
+            self._start(frame.body_T_camera.rotation().rotate(np.array([0.0, -1.0, 0.0])))
+            return [self._end_step(frame.stamp), self._pose(frame.stamp, np.zeros(6))]
+
+        self._predict(previous.stamp, frame.stamp)
+        self._correct_by_vision(previous, frame)
+        self._correct_by_wheels(previous.stamp, frame.stamp)
+        twist = Pose3.Logmap(self._filter.motion_since(FRAME).pose) / (frame.stamp - previous.stamp)
+        self._filter.remember(FRAME)
+
+        motion = self._filter.motion_since(KNOT).pose
+        imu_appeared = self._latest_imu is not None and not self._filter.has_imu
+        if not (imu_appeared or is_knot(motion, frame.stamp - self._knot)):
+            self._path.append(np.concatenate([[frame.stamp - self._knot], to_row(motion)]))
+            return [self._pose(frame.stamp, twist)]
+        step = self._end_step(frame.stamp)
+        too_far = length(self._submap_T_knot) > SWITCH_BASELINES * frame.baseline
+        if imu_appeared or too_far or self._filter.position_sigma > SWITCH_SIGMA:
+            self._odom_T_local = self._odom_T_local * self._filter.switch_frame()
+            self._submap, self._submap_T_knot = frame.stamp, Pose3()
+        if imu_appeared:
+            self._start(step.up)
+        return [step, self._pose(frame.stamp, twist)]
+
+    def finish(self) -> list[Step]:
+        """Return the step that ends at the last frame."""
+        if self._previous is None or not self._path:
+            return []
+        self._path.pop()
+        return [self._end_step(self._previous.stamp)]
+
+    def _start(self, assumed_up: Array) -> None:
+        imu = self._latest_imu
+        up = imu.body_T_imu.rotation().rotate(imu.acceleration) if imu else assumed_up
+        local_T_body = levelled(self._filter.local_T_body.pose) * Pose3(level_rotation(up), np.zeros(3))
+        self._filter = LocalFilter(local_T_body, self._imu_noise, imu.body_T_imu.translation() if imu else None)
+
+    def _predict(self, start: float, end: float) -> None:
+        readings = self._imu.between(start, end) if self._filter.has_imu else None
+        if readings is None:
+            self._filter.coast(end - start)
+            return
+        durations, values = readings
+        for part in np.array_split(np.arange(len(durations)), min(math.ceil((end - start) / 0.11), len(durations))):
+            self._filter.integrate(durations[part], values[part, :3], values[part, 3:])
+
+    def _correct_by_vision(self, previous: StereoFrame, frame: StereoFrame) -> None:
+        predicted = self._filter.motion_since(FRAME)
+        seen = self._vision.track(frame, previous.body_T_camera.between(predicted.pose * frame.body_T_camera))
+        if seen is None:
+            return
+        seen = UncertainPose(seen.pose, VISION_INFLATION * seen.covariance)
+        measured = seen.between_frames(previous.body_T_camera, frame.body_T_camera.inverse())
+        # One wild frame is vision's fault; two in a row are the prediction's.
+        surprising = measured.widened(predicted.covariance).mahalanobis_squared(predicted.pose) > VISION_GATE
+        self._vision_refused = surprising and not self._vision_refused
+        if not self._vision_refused:
+            self._filter.correct(measured)
+
+    def _correct_by_wheels(self, start: float, end: float) -> None:
+        if (readings := self._wheels.between(start, end)) is None:
+            return
+        twist = readings[0] @ readings[1]
+        distance, turn = np.linalg.norm(twist[3:]), np.linalg.norm(twist[:3])
+        # Wheels say nothing of the roll and pitch that the ground gives, and skid in turns.
+        tilt = 0.02 + 0.3 * distance + 0.3 * turn
+        sigmas = [tilt, tilt, 0.002 + 0.1 * distance + 0.3 * turn] + [0.002 + WHEEL_SLIP * (distance + turn)] * 3
+        self._filter.correct(UncertainPose(Pose3.Expmap(twist), np.diag(np.square(sigmas))), WHEEL_GATE)
+
+    def _since_knot(self) -> UncertainPose:
+        motion = self._filter.motion_since(KNOT)
+        distance, turn = length(motion.pose), angle(motion.pose)
+        drift = isotropic(DRIFT_RADIANS * math.sqrt(turn + 0.2 * distance), DRIFT_METRES * math.sqrt(distance))
+        return motion.widened(drift + isotropic(2e-5, 1e-4))
+
+    def _end_step(self, stamp: float) -> Step:
+        motion, up = self._since_knot(), self._filter.local_T_body.pose.rotation().unrotate(UP)
+        tilt_sigma = self._filter.tilt_sigma if self._filter.has_imu else None
+        step = Step(stamp, self._knot, motion, up, tilt_sigma, np.array(self._path, np.float32).reshape(-1, 8))
+        self._filter.remember(KNOT)
+        self._knot, self._path, self._submap_T_knot = stamp, [], self._submap_T_knot * motion.pose
+        return step
+
+    def _pose(self, stamp: float, twist: Array) -> LocalPose:
+        odom_T_body, knot_T_body = self._filter.local_T_body.between_frames(self._odom_T_local, Pose3()), self._since_knot()
+        submap_T_body = self._submap_T_knot * knot_T_body.pose
+        return LocalPose(stamp, odom_T_body, twist, self._knot, knot_T_body, self._submap, submap_T_body)

@@ -1,0 +1,66 @@
+"""Renders a scenario into a folder of bags, a team file and the truth, through a cache."""
+
+import hashlib
+import multiprocessing
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import cv2
+import msgspec
+import yaml
+from tqdm import tqdm
+
+from markerless_slam.core.trajectory import Trajectory
+from markerless_slam.sim.bag_writer import frame_indices, stamp_of, write_bag
+from markerless_slam.sim.scenario import Scenario
+from markerless_slam.sim.world import World
+
+CACHED_MISSIONS = 8
+
+
+def simulate(scenario: Scenario, seed: int) -> Path:
+    """Return the folder in the cache that holds the mission, rendering it first if need be."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "markerless_slam" / "missions"
+    folder = cache / _fingerprint(scenario, seed)
+    if not folder.is_dir():
+        cache.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=cache, prefix=".") as scratch:
+            _render(scenario, seed, Path(scratch) / "mission")
+            if not folder.is_dir():
+                (Path(scratch) / "mission").rename(folder)
+    os.utime(folder)
+    for stale in sorted(cache.glob("[0-9a-f]*"), key=os.path.getmtime)[:-CACHED_MISSIONS]:
+        shutil.rmtree(stale)
+    return folder
+
+
+def _fingerprint(scenario: Scenario, seed: int) -> str:
+    """Hash the simulator's source too, so that an upgrade never serves old renders."""
+    sim = Path(__file__).parent
+    sources = [*sim.glob("*.py"), *sim.glob("robots/*"), *(sim.parent / "core" / f"{n}.py" for n in ("raster", "mesh"))]
+    parts = [msgspec.json.encode((scenario, seed)), *(path.read_bytes() for path in sorted(sources))]
+    return hashlib.blake2b(b"".join(parts), digest_size=8).hexdigest()
+
+
+def _render(scenario: Scenario, seed: int, folder: Path) -> None:
+    world = World(scenario, seed)
+    (folder / "truth").mkdir(parents=True)
+    plain = msgspec.json.decode(msgspec.json.encode(world.team))
+    (folder / "team.yaml").write_text(yaml.safe_dump(plain, default_flow_style=None, sort_keys=False))
+    Trajectory.of([(stamp_of(0), world.team_T_world * world.world_T_lander)]).save(folder / "truth" / "lander.tum")
+    for name, rover in world.rovers.items():
+        poses = [(stamp_of(i), world.team_T_world * rover.drive.world_T_body(i)) for i in frame_indices(world)]
+        Trajectory.of(poses).save(folder / "truth" / f"{name}.tum")
+    jobs = [(scenario, seed, name, folder / name, line) for line, name in enumerate(world.rovers)]
+    with multiprocessing.get_context("spawn").Pool(min(len(jobs), os.cpu_count() or 1)) as pool:
+        pool.starmap(_render_rover, jobs, chunksize=1)
+
+
+def _render_rover(scenario: Scenario, seed: int, name: str, folder: Path, line: int) -> None:
+    cv2.setNumThreads(1)
+    world = World(scenario, seed)
+    total = len(frame_indices(world))
+    with tqdm(total=total, desc=f"rendering {name}", unit="pair", position=line, leave=False, mininterval=1) as progress:
+        write_bag(world, name, folder, progress.update)

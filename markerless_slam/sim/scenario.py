@@ -1,0 +1,57 @@
+"""Scenario files: who stands and drives where."""
+
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta
+
+from markerless_slam.core.errors import InputError
+from markerless_slam.core.team_file import Name, Section, read_yaml
+
+BUILT_IN = Path(__file__).parent / "scenarios"
+Coordinate = Annotated[float, Meta(ge=-30, le=30)]
+Pixels = Annotated[int, Meta(ge=120, le=4096)]
+
+
+class Waypoint(Section, frozen=True):
+    """On its way here, and while it waits here, the rover watches the member `watch`, or else scans ahead."""
+
+    x: Coordinate
+    y: Coordinate
+    wait: Annotated[float, Meta(ge=0, le=3600)] = 0.0
+    watch: Name | None = None
+
+
+class RoverPlan(Section, frozen=True):
+    """The rover starts at the first waypoint, facing the second."""
+
+    route: Annotated[list[Waypoint], Meta(min_length=2)]
+    arm: bool = False
+
+
+class Scenario(Section, frozen=True):
+    """The lander stands at the origin."""
+
+    seconds: Annotated[float, Meta(ge=1, le=3600)]
+    rovers: Annotated[dict[Name, RoverPlan], Meta(min_length=1, max_length=64)]
+    width: Pixels = 640
+    height: Pixels = 480
+    rate: Annotated[int, Meta(ge=1, le=50)] = 5
+    speed: Annotated[float, Meta(gt=0, le=2)] = 0.5
+    sun_elevation: Annotated[float, Meta(ge=5, le=90)] = 20.0
+
+    def __post_init__(self) -> None:
+        if "lander" in self.rovers or "truth" in self.rovers:
+            raise ValueError("no rover may be named lander or truth")
+        for name, plan in self.rovers.items():
+            for waypoint in plan.route:
+                if waypoint.watch not in {None, "lander", *self.rovers} - {name}:
+                    raise ValueError(f"{name} is to watch {waypoint.watch}, which is no other member")
+
+    @classmethod
+    def load(cls, name_or_file: str) -> "Scenario":
+        built_in = {path.stem: path for path in BUILT_IN.glob("*.yaml")}
+        path = built_in.get(name_or_file, Path(name_or_file))
+        if not path.exists():
+            raise InputError(f"{name_or_file}: neither a file nor a built-in scenario ({', '.join(sorted(built_in))})")
+        return read_yaml(path, cls)

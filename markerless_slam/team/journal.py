@@ -1,0 +1,65 @@
+"""A robot's records and blobs on disk, in SQLite. What is committed outlives the process."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+from markerless_slam.core import codec
+from markerless_slam.core.errors import reading
+from markerless_slam.core.messages import Blob
+from markerless_slam.core.records import Record
+from markerless_slam.core.team_file import Team
+
+FILE_NAME = "journal.db"
+FORMAT = 1
+_SCHEMA = f"""
+    PRAGMA journal_mode = WAL;
+    PRAGMA synchronous = NORMAL;
+    BEGIN;
+    PRAGMA user_version = {FORMAT};
+    CREATE TABLE team (data BLOB NOT NULL);
+    CREATE TABLE records (arrival INTEGER PRIMARY KEY, data BLOB NOT NULL);
+    CREATE TABLE blobs (digest BLOB PRIMARY KEY, data BLOB NOT NULL);
+"""
+
+
+class Journal:
+    """A new journal at `path`, or in memory."""
+
+    def __init__(self, path: Path | None, team: Team) -> None:
+        self._database = sqlite3.connect(path or ":memory:")
+        self._database.executescript(_SCHEMA)
+        self._database.execute("INSERT INTO team VALUES (?)", [codec.encode(team)])
+        self.commit()
+
+    def add_record(self, record: Record) -> None:
+        self._database.execute("INSERT INTO records (data) VALUES (?)", [codec.encode(record)])
+
+    def add_blob(self, blob: Blob) -> None:
+        self._database.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?)", [blob.digest, blob.data])
+
+    def blob(self, digest: bytes) -> Blob | None:
+        row = self._database.execute("SELECT data FROM blobs WHERE digest = ?", [digest]).fetchone()
+        return Blob(row[0]) if row else None
+
+    def commit(self) -> None:
+        self._database.commit()
+
+    def close(self) -> None:
+        self.commit()
+        self._database.close()
+
+
+def read_journal(path: Path) -> tuple[Team, list[Record]]:
+    """Return the team and the records, in the order in which the robot came to hold them."""
+    with reading(path, sqlite3.Error), closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database:
+
+        def column(query: str) -> Iterator[bytes]:
+            return (row[0] for row in database.execute(query))
+
+        found = database.execute("PRAGMA user_version").fetchone()[0]
+        if found != FORMAT:
+            raise ValueError(f"journal format {found} needs a newer markerless-slam" if found > FORMAT else "not a journal")
+        (team,) = (codec.decode(data, Team) for data in column("SELECT data FROM team"))
+        return team, [codec.decode(data, Record) for data in column("SELECT data FROM records ORDER BY arrival")]
