@@ -89,6 +89,11 @@ def from_row(row: Sequence[float] | Array) -> Pose3:
     return Pose3(Rot3.Quaternion(w, x, y, z), values[:3])
 
 
+def normalised(pose: Pose3) -> Pose3:
+    """Undo the rounding that compounds along a chain of products, until a matrix is no rotation."""
+    return from_row(to_row(pose))
+
+
 def from_matrix(matrix: Array) -> Pose3:
     """Read a 3x4 or 4x4 matrix whose rotation may have been rounded."""
     return Pose3(Rot3.ClosestTo(np.array(matrix[:3, :3], dtype=float)), np.array(matrix[:3, 3], dtype=float))

@@ -6,10 +6,10 @@ from gtsam import Pose3
 from msgspec import Struct
 
 from markerless_slam.core.geometry import Array, UncertainPose
-from markerless_slam.core.records import AnyFact, Record, Run, Submap
+from markerless_slam.core.records import AnyFact, Record, Run, Sighting, Submap
 
 
-class Notice(Struct, frozen=True, array_like=True, tag=True):
+class Notice(Struct, frozen=True, array_like=True, tag=True, tag_field="kind"):
     pass
 
 
@@ -45,6 +45,13 @@ class Overlap(Notice, frozen=True):
     own_T_other: UncertainPose
 
 
+class Picture(Notice, frozen=True):
+    """A JPEG for the report, with the target's outline drawn on it."""
+
+    sighting: Sighting
+    jpeg: bytes
+
+
 class Blob(Notice, frozen=True):
     data: bytes
 
@@ -61,7 +68,6 @@ class Packet(Notice, frozen=True):
     """Bytes for, or from, the teammates."""
 
     data: bytes
-    outgoing: bool
 
 
 class Tick(Notice, frozen=True):
@@ -72,4 +78,4 @@ class End(Notice, frozen=True):
     """No more measurements will come."""
 
 
-Message = AnyFact | Record | LocalPose | TeamPose | Overlap | Blob | BlobWanted | Packet | Tick | End
+Message = AnyFact | Record | LocalPose | TeamPose | Overlap | Picture | Blob | BlobWanted | Packet | Tick | End

@@ -61,9 +61,7 @@ def dot(a: Vector, b: Vector) -> float:
 
 
 @njit(inline="always")
-def _extend(
-    box: tuple[float, float, float, float], a: Vector, b: Vector
-) -> tuple[float, float, float, float]:
+def _extend(box: tuple[float, float, float, float], a: Vector, b: Vector) -> tuple[float, float, float, float]:
     """Grow a box on the image plane by corner `a`, and by where the edge to `b` crosses the near plane."""
     left, right, top, bottom = box
     if a[2] >= NEAR:

@@ -12,7 +12,7 @@ class Run(Struct, frozen=True, array_like=True, order=True):
     id: str
 
 
-class Fact(Struct, frozen=True, array_like=True, tag=str.lower):
+class Fact(Struct, frozen=True, array_like=True, tag=str.lower, tag_field="kind"):
     """`stamp` is the instant on the owner's track that the fact is about."""
 
     stamp: float
@@ -78,7 +78,7 @@ class Verdict(Fact, frozen=True):
 AnyFact = Step | Sighting | Place | Submap | Loop | Verdict
 
 
-class Record(Struct, frozen=True, array_like=True, tag="record"):
+class Record(Struct, frozen=True, array_like=True, tag="record", tag_field="kind"):
     run: Run
     sequence: int
     fact: AnyFact

@@ -56,5 +56,7 @@ def _is_new_view(burst: Burst, sighting: Sighting, odom_T_body: Pose3, odom_T_ta
     own_motion = burst.odom_T_body.between(odom_T_body)
     if max(length(own_motion), length(burst.odom_T_target.between(odom_T_target))) > NEW_VIEW_METRES:
         return True
-    is_tighter = MUCH_TIGHTER * np.trace(sighting.body_T_target.covariance) < np.trace(burst.first.body_T_target.covariance)
+    is_tighter = MUCH_TIGHTER * np.trace(sighting.body_T_target.covariance) < np.trace(
+        burst.first.body_T_target.covariance
+    )
     return is_tighter or angle(own_motion) > NEW_VIEW_RADIANS or sighting.stamp - burst.first.stamp > REPEAT_SECONDS

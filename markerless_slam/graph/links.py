@@ -34,7 +34,11 @@ class Link:
     def surprise(self, solver: Solver) -> float:
         """Return the squared Mahalanobis distance from what the graph predicts; both ends must be connected."""
         predicted = solver.relative(self.observer.node, self.target.node)
-        return self.between_nodes(solver).widened(PREDICTION_INFLATION * predicted.covariance).mahalanobis_squared(predicted.pose)
+        return (
+            self.between_nodes(solver)
+            .widened(PREDICTION_INFLATION * predicted.covariance)
+            .mahalanobis_squared(predicted.pose)
+        )
 
     def observer_world_T_target_world(self, solver: Solver) -> Pose3:
         return _in_world(solver, self.observer) * self.observer_T_target.pose * _in_world(solver, self.target).inverse()

@@ -5,7 +5,7 @@ import numpy as np
 from gtsam import Pose3, Unit3, noiseModel
 from scipy.cluster.hierarchy import DisjointSet
 
-from markerless_slam.core.geometry import UP, Array, UncertainPose, relative_jacobian
+from markerless_slam.core.geometry import UP, Array, UncertainPose, normalised, relative_jacobian
 
 HUBER_SIGMAS = 4.0
 # A part's first node fixes its position and heading, and leaves roll and pitch to gravity.
@@ -17,6 +17,7 @@ class Solver:
 
     def __init__(self) -> None:
         self.size = 0
+        self.edges: list[tuple[int, int, UncertainPose]] = []
         self._parts = DisjointSet()
         self._factors: list[gtsam.NonlinearFactor] = []
         self._gauges: dict[int, gtsam.NonlinearFactor] = {}
@@ -28,7 +29,9 @@ class Solver:
     def add_root(self, pose: Pose3) -> int:
         node = self._add_node(pose)
         body_R_world, covariance = pose.rotation().transpose(), GAUGE_SIGMA**2 * np.eye(6)
-        covariance[:3, :3] = body_R_world @ np.diag([GAUGE_TILT_SIGMA, GAUGE_TILT_SIGMA, GAUGE_SIGMA]) ** 2 @ body_R_world.T
+        covariance[:3, :3] = (
+            body_R_world @ np.diag([GAUGE_TILT_SIGMA, GAUGE_TILT_SIGMA, GAUGE_SIGMA]) ** 2 @ body_R_world.T
+        )
         self._gauges[node] = gtsam.PriorFactorPose3(node, pose, noiseModel.Gaussian.Covariance(covariance))
         self._new_factors.add(self._gauges[node])
         return node
@@ -43,10 +46,13 @@ class Solver:
         noise: noiseModel.Base = noiseModel.Gaussian.Covariance(first_T_second.covariance)
         if robust:
             noise = noiseModel.Robust.Create(noiseModel.mEstimator.Huber.Create(HUBER_SIGMAS), noise)
+        self.edges.append((first, second, first_T_second))
         self._add_factor(gtsam.BetweenFactorPose3(first, second, first_T_second.pose, noise))
 
     def add_gravity(self, node: int, up_in_body: Array, sigma: float) -> None:
-        self._add_factor(gtsam.AttitudeFactorPose3(node, Unit3(UP), noiseModel.Isotropic.Sigma(2, sigma), Unit3(up_in_body)))
+        self._add_factor(
+            gtsam.AttitudeFactorPose3(node, Unit3(UP), noiseModel.Isotropic.Sigma(2, sigma), Unit3(up_in_body))
+        )
 
     def connected(self, first: int, second: int) -> bool:
         return bool(self._parts.connected(first, second))
@@ -95,7 +101,9 @@ class Solver:
         self.update()
 
     def pose(self, node: int) -> Pose3:
-        return self._new_values.atPose3(node) if self._new_values.exists(node) else self._isam.calculateEstimatePose3(node)
+        return (
+            self._new_values.atPose3(node) if self._new_values.exists(node) else self._isam.calculateEstimatePose3(node)
+        )
 
     def relative(self, first: int, second: int) -> UncertainPose:
         """Return first_T_second of two connected nodes, with its marginal covariance."""
@@ -107,13 +115,8 @@ class Solver:
         jacobian = relative_jacobian(pose)
         return UncertainPose(pose, jacobian @ covariance @ jacobian.T)
 
-    @property
-    def between_factors(self) -> list[gtsam.BetweenFactorPose3]:
-        return [factor for factor in self._factors if isinstance(factor, gtsam.BetweenFactorPose3)]
-
     def _add_node(self, pose: Pose3) -> int:
-        # Rounding errors compound along a chain, until a matrix is no rotation.
-        self._new_values.insert(self.size, Pose3(pose.rotation().normalized(), pose.translation()))
+        self._new_values.insert(self.size, normalised(pose))
         self._parts.add(self.size)
         self.size += 1
         return self.size - 1

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 from gtsam import Pose3
@@ -89,13 +90,15 @@ class TeamGraph:
         origin = self._first_node(self.team.reference) if self.team.reference else node
         return origin is not None and self.solver.connected(origin, node)
 
+    def origin(self, node: int) -> Anchor:
+        """Return the node that gives this one's frame: the reference's first, or else the first connected robot's."""
+        firsts = (self._first_node(name) for name in filter(None, [self.team.reference, *self.team.robots]))
+        chains = (each for track in self.tracks.values() for each in track.nodes)
+        return Anchor(next(n for n in chain(firsts, chains) if n is not None and self.solver.connected(n, node)))
+
     def team_T_node(self, node: int) -> Pose3:
-        """The frame of a part that lacks the reference is that of its first robot in the team file."""
-        part = self.solver.part(node)
-        if part not in self._team_T_world:
-            origins = (self._first_node(name) for name in filter(None, [self.team.reference, *self.team.robots]))
-            origin = next((n for n in origins if n is not None and self.solver.connected(n, node)), None)
-            self._team_T_world[part] = Pose3() if origin is None else levelled(self.solver.pose(origin)).inverse()
+        if (part := self.solver.part(node)) not in self._team_T_world:
+            self._team_T_world[part] = levelled(self.solver.pose(self.origin(node).node)).inverse()
         return self._team_T_world[part] * self.solver.pose(node)
 
     def team_T_body(self, anchor: Anchor) -> Pose3:
@@ -136,7 +139,9 @@ class TeamGraph:
         fact, target = self.measurements[key], self.verdicts[key].target
         observer = self.anchor(key[0], fact.stamp)
         if isinstance(fact, Sighting) and observer and target and self.is_fixed(target) and target not in self.fixed:
-            self.fixed[target] = self.solver.add_child(observer.node, observer.node_T_body.pose * fact.body_T_target.pose)
+            self.fixed[target] = self.solver.add_child(
+                observer.node, observer.node_T_body.pose * fact.body_T_target.pose
+            )
         if (link := self.link(key, target)) is None:
             return False
         first, second = link.observer.node, link.target.node
@@ -145,7 +150,9 @@ class TeamGraph:
             return True
         self._strays.append(link)
         parts = {self.solver.part(first), self.solver.part(second)}
-        between = [s for s in self._strays if {self.solver.part(s.observer.node), self.solver.part(s.target.node)} == parts]
+        between = [
+            s for s in self._strays if {self.solver.part(s.observer.node), self.solver.part(s.target.node)} == parts
+        ]
         if link.oriented:
             alignment: Pose3 | None = link.observer_world_T_target_world(self.solver)
         else:

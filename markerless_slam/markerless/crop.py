@@ -50,12 +50,16 @@ def view_of(box: Array, camera: Camera, pixels: int = CROP_PIXELS) -> View:
     return View(Camera.centred(pixels, pixels, CROP_PIXELS / (MARGIN * span)), real_T_view)
 
 
-def shrunk(image: Array, camera: Camera, box: Array, factor: int) -> tuple[Array, Camera]:
-    """Return the part of the image inside `box`, averaged over `factor` x `factor` pixels, and its camera."""
+def shrunk(image: Array, camera: Camera, box: Array, factor: int, tones: Array | None = None) -> tuple[Array, Camera]:
+    """Return the part of the image inside `box`, averaged over `factor` x `factor` pixels, and its camera.
+
+    `tones` is a table through which the pixels go first.
+    """
     left, top, right, bottom = np.ceil(clipped(box, camera)).astype(int).tolist()
     width, height = max((right - left) // factor, 1), max((bottom - top) // factor, 1)
     left, top = min(left, camera.width - width * factor), min(top, camera.height - height * factor)
     part = image[top : top + height * factor, left : left + width * factor]
+    part = part if tones is None else cv2.LUT(part, tones)
     window = camera.window(left, top, width * factor, height * factor)
     return cv2.resize(part, (width, height), interpolation=cv2.INTER_AREA), window.scaled(1 / factor)
 

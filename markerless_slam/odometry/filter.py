@@ -8,7 +8,16 @@ import gtsam
 import numpy as np
 from gtsam import Pose3, Rot3
 
-from markerless_slam.core.geometry import GRAVITY, UP, Array, UncertainPose, levelled, relative_jacobian, skew
+from markerless_slam.core.geometry import (
+    GRAVITY,
+    UP,
+    Array,
+    UncertainPose,
+    levelled,
+    normalised,
+    relative_jacobian,
+    skew,
+)
 from markerless_slam.core.team_file import ImuNoise
 
 NOW, FRAME, KNOT = 0, 1, 2
@@ -103,7 +112,7 @@ class LocalFilter:
         self._covariance = kept @ self._covariance @ kept.T + gain @ measured.covariance @ gain.T
 
     def remember(self, index: int) -> None:
-        self._poses[index] = self._poses[NOW]
+        self._poses[index] = self._poses[NOW] = normalised(self._poses[NOW])
         self._covariance[_pose_block(index)] = self._covariance[_pose_block(NOW)]
         self._covariance[:, _pose_block(index)] = self._covariance[:, _pose_block(NOW)]
 
@@ -141,7 +150,9 @@ class LocalFilter:
         """Return the derivative of a pose's error, in GTSAM's convention, by the state's."""
         jacobian = np.zeros((6, SIZE))
         first = 6 * index
-        jacobian[:3, first : first + 3] = jacobian[3:, first + 3 : first + 6] = self._poses[index].rotation().transpose()
+        jacobian[:3, first : first + 3] = jacobian[3:, first + 3 : first + 6] = (
+            self._poses[index].rotation().transpose()
+        )
         return jacobian
 
     def _motion(self, earlier: int) -> tuple[Pose3, Array]:
@@ -153,7 +164,7 @@ class LocalFilter:
     def _shift(self, error: Array) -> None:
         for index, pose in enumerate(self._poses):
             turn, move = error[_pose_block(index)].reshape(2, 3)
-            self._poses[index] = Pose3((Rot3.Expmap(turn) * pose.rotation()).normalized(), pose.translation() + move)
+            self._poses[index] = Pose3(Rot3.Expmap(turn) * pose.rotation(), pose.translation() + move)
         self._velocity = self._velocity + error[VELOCITY]
         self._gyroscope_bias = self._gyroscope_bias + error[GYROSCOPE_BIAS]
         self._accelerometer_bias = self._accelerometer_bias + error[ACCELEROMETER_BIAS]

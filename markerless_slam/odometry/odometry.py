@@ -151,6 +151,9 @@ class Odometry:
         return step
 
     def _pose(self, stamp: float, twist: Array) -> LocalPose:
-        odom_T_body, knot_T_body = self._filter.local_T_body.between_frames(self._odom_T_local, Pose3()), self._since_knot()
+        odom_T_body, knot_T_body = (
+            self._filter.local_T_body.between_frames(self._odom_T_local, Pose3()),
+            self._since_knot(),
+        )
         submap_T_body = self._submap_T_knot * knot_T_body.pose
         return LocalPose(stamp, odom_T_body, twist, self._knot, knot_T_body, self._submap, submap_T_body)

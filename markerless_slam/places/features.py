@@ -47,7 +47,9 @@ def verify(own: Features, other: Features) -> UncertainPose | None:
     if min(len(own.descriptors), len(other.descriptors)) < LEAST_INLIERS:
         return None
     nearest = cv2.BFMatcher(cv2.NORM_HAMMING).knnMatch(own.descriptors, other.descriptors, k=2)
-    distinct = sorted((best for best, second in nearest if best.distance < RATIO * second.distance), key=lambda m: -m.distance)
+    distinct = sorted(
+        (best for best, second in nearest if best.distance < RATIO * second.distance), key=lambda m: -m.distance
+    )
     pairs = {match.trainIdx: match.queryIdx for match in distinct}
     ours, theirs = own.observations[list(pairs.values())].astype(float), other.observations[list(pairs)].astype(float)
     fit = fit_motion(Rig(own.camera, own.baseline), ours, Rig(other.camera, other.baseline), theirs, LEAST_INLIERS)

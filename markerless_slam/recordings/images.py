@@ -5,6 +5,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from markerless_slam.core.camera import Camera
 from markerless_slam.core.errors import InputError, reading
 from markerless_slam.core.geometry import Array
 
@@ -31,3 +32,16 @@ def list_images(folder: Path, pattern: str = "*") -> list[Path]:
     if not paths:
         raise InputError(f"{folder}: holds no images")
     return paths
+
+
+def read_sized(path: Path, camera: Camera) -> Array:
+    image = read_image(path)
+    with reading(path):
+        return checked_size(image, camera)
+
+
+def checked_size(image: Array, camera: Camera) -> Array:
+    if image.shape[:2] != (camera.height, camera.width):
+        found = f"{image.shape[1]}x{image.shape[0]}"
+        raise ValueError(f"the image is {found}, but its camera is calibrated for {camera.width}x{camera.height}")
+    return image

@@ -56,7 +56,9 @@ def write_bag(world: World, name: str, folder: Path, on_frame: Callable[[], obje
     cameras, frames, odom_T_body = _Cameras(world, name, rng), frame_indices(world), Pose3()
     with Writer(folder, version=8) as writer:
         bag = _Bag(writer, name)
-        bag.transforms("/tf_static", ("base_link", "imu_link", body_T_imu), ("left_optical", "right_optical", left_T_right))
+        bag.transforms(
+            "/tf_static", ("base_link", "imu_link", body_T_imu), ("left_optical", "right_optical", left_T_right)
+        )
         for index in range(frames[-1] + 1):
             bag.index = index
             bag.imu(topics.imu, rates[index], forces[index])
@@ -113,18 +115,24 @@ class _Bag:
 
     def wheels(self, topic: str, odom_T_body: Pose3, speed: float, turn: float) -> None:
         row = to_row(odom_T_body)
-        pose = _make("geometry_msgs/Pose", _make("geometry_msgs/Point", *row[:3]), _make("geometry_msgs/Quaternion", *row[3:]))
+        pose = _make(
+            "geometry_msgs/Pose", _make("geometry_msgs/Point", *row[:3]), _make("geometry_msgs/Quaternion", *row[3:])
+        )
         twist = _make("geometry_msgs/Twist", _vector(speed, 0, 0), _vector(0, 0, turn))
         pose = _make("geometry_msgs/PoseWithCovariance", pose, np.zeros(36))
         twist = _make("geometry_msgs/TwistWithCovariance", twist, np.zeros(36))
-        self._write(topic, _make("nav_msgs/Odometry", self._header("wheel_odom"), f"{self._robot}/base_link", pose, twist))
+        self._write(
+            topic, _make("nav_msgs/Odometry", self._header("wheel_odom"), f"{self._robot}/base_link", pose, twist)
+        )
 
     def transforms(self, topic: str, *links: tuple[str, str, Pose3]) -> None:
         stamped = []
         for parent, child, pose in links:
             row = to_row(pose)
             transform = _make("geometry_msgs/Transform", _vector(*row[:3]), _make("geometry_msgs/Quaternion", *row[3:]))
-            stamped.append(_make("geometry_msgs/TransformStamped", self._header(parent), f"{self._robot}/{child}", transform))
+            stamped.append(
+                _make("geometry_msgs/TransformStamped", self._header(parent), f"{self._robot}/{child}", transform)
+            )
         self._write(topic, _make("tf2_msgs/TFMessage", stamped))
 
     def camera_info(self, topic: str, frame: str, world: World, baseline: float) -> None:
@@ -153,5 +161,7 @@ class _Bag:
         if topic not in self._connections:
             name = topic if topic.startswith("/") else f"/{self._robot}/{topic}"
             profiles = [LATCHED] if topic == "/tf_static" else []
-            self._connections[topic] = self._writer.add_connection(name, kind, typestore=_STORE, offered_qos_profiles=profiles)
+            self._connections[topic] = self._writer.add_connection(
+                name, kind, typestore=_STORE, offered_qos_profiles=profiles
+            )
         self._writer.write(self._connections[topic], self._nanoseconds, _STORE.serialize_cdr(message, kind))

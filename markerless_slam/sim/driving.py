@@ -47,7 +47,10 @@ def drive(plan: RoverPlan, scenario: Scenario, terrain: Terrain, rng: np.random.
     commands, watched, (x, y, heading) = _steer(plan, scenario, rng)
     speeds, turns = gaussian_filter1d(commands, 0.25 * RATE, axis=0, mode="nearest").T
     headings = heading + np.cumsum(turns) / RATE
-    ahead, left = np.column_stack([np.cos(headings), np.sin(headings)]), np.column_stack([-np.sin(headings), np.cos(headings)])
+    ahead, left = (
+        np.column_stack([np.cos(headings), np.sin(headings)]),
+        np.column_stack([-np.sin(headings), np.cos(headings)]),
+    )
     xy = (x, y) + np.cumsum(speeds[:, None] * ahead, 0) / RATE
 
     # Pebbles under the wheels rock the body by a few tenths of a degree.
@@ -61,7 +64,9 @@ def drive(plan: RoverPlan, scenario: Scenario, terrain: Terrain, rng: np.random.
 
 def _steer(plan: RoverPlan, scenario: Scenario, rng: np.random.Generator) -> tuple[Array, list[str | None], Array]:
     """Return speed and turn rate at each sample, whom the rover watches then, and its start."""
-    goals = np.array([(point.x, point.y) for point in plan.route]) + rng.normal(0, WAYPOINT_SCATTER, (len(plan.route), 2))
+    goals = np.array([(point.x, point.y) for point in plan.route]) + rng.normal(
+        0, WAYPOINT_SCATTER, (len(plan.route), 2)
+    )
     start = np.array([*goals[0], math.atan2(*(goals[1] - goals[0])[::-1])])
     (x, y, heading), goal, waited = start.tolist(), 0, 0.0
     commands, watched = [], []
@@ -92,13 +97,15 @@ def pan_angles(own: Drive, positions: Mapping[str, Array], rng: np.random.Genera
         watching = (np.array(own.watched) == name) & (np.abs(bearing) < 2.0)
         wanted[watching] = bearing[watching]
     for index in range(1, count):
-        wanted[index] = wanted[index - 1] + min(max(wanted[index] - wanted[index - 1], -PAN_RATE / RATE), PAN_RATE / RATE)
+        wanted[index] = wanted[index - 1] + min(
+            max(wanted[index] - wanted[index - 1], -PAN_RATE / RATE), PAN_RATE / RATE
+        )
     return gaussian_filter1d(wanted, 0.2 * RATE, mode="nearest")
 
 
 def imu_readings(own: Drive, imu_position: Array, rng: np.random.Generator) -> tuple[Array, Array]:
     """Return angular velocity and specific force at each sample, for an IMU with the body's axes."""
-    positions = own.positions + own.rotations.apply(imu_position)
+    positions = own.positions + own.rotations.apply(imu_position.copy())  # SciPy refuses read-only arrays
     accelerations = np.pad(np.diff(positions, 2, axis=0) * RATE**2, ((1, 1), (0, 0)), "edge")
     force = own.rotations.inv().apply(accelerations + GRAVITY * UP)
 

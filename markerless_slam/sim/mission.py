@@ -10,8 +10,8 @@ from pathlib import Path
 import cv2
 import msgspec
 import yaml
-from tqdm import tqdm
 
+from markerless_slam.core.progress import progress
 from markerless_slam.core.trajectory import Trajectory
 from markerless_slam.sim.bag_writer import frame_indices, stamp_of, write_bag
 from markerless_slam.sim.scenario import Scenario
@@ -62,5 +62,5 @@ def _render_rover(scenario: Scenario, seed: int, name: str, folder: Path, line: 
     cv2.setNumThreads(1)
     world = World(scenario, seed)
     total = len(frame_indices(world))
-    with tqdm(total=total, desc=f"rendering {name}", unit="pair", position=line, leave=False, mininterval=1) as progress:
-        write_bag(world, name, folder, progress.update)
+    with progress(total=total, desc=f"rendering {name}", unit="pair", position=line) as bar:
+        write_bag(world, name, folder, bar.update)

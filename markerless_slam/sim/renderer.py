@@ -121,7 +121,9 @@ class Scene:
             left, top, width, height = cv2.boundingRect((raster.owner == owner).view(np.uint8))
             if width > 0:
                 margin = 2 + max(width, height) // 16  # thin parts may have missed every pixel centre
-                region = radiance[max(top - margin, 0) : top + height + margin, max(left - margin, 0) : left + width + margin]
+                region = radiance[
+                    max(top - margin, 0) : top + height + margin, max(left - margin, 0) : left + width + margin
+                ]
                 window = camera.window(max(left - margin, 0), max(top - margin, 0), region.shape[1], region.shape[0])
                 self._supersample(region, window, world_T_camera, owner)
         return radiance, raster
@@ -132,7 +134,9 @@ class Scene:
         factor = SUPERSAMPLING if window.width * window.height < 20_000 else 2
         raster = self.rasterise(window.scaled(factor), world_T_camera)
         touched = cv2.resize((raster.owner == owner) * np.uint8(255), size, interpolation=cv2.INTER_AREA)
-        raster.owner[cv2.resize(touched, raster.owner.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT) == 0] = _SKIPPED
+        raster.owner[cv2.resize(touched, raster.owner.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT) == 0] = (
+            _SKIPPED
+        )
         fine = cv2.resize(self.shade(raster, world_T_camera, window.fx), size, interpolation=cv2.INTER_AREA)
         np.copyto(region, fine, where=touched[..., None] > 0)
 

@@ -27,7 +27,9 @@ def _mount(size: float, side: int, centre: tuple[float, float, float], out: floa
     """Return an upright tag on the front, left, back or right `side` (0 to 3) of a box."""
     yaw = side * math.pi / 2
     x, y, z = centre + from_xyz_rpy((0, 0, 0), (0, 0, yaw)).transformFrom(np.array([out, along, 0.0]))
-    return TagMount(size, (round(float(x), 4), round(float(y), 4), float(z)), (1.570796, 0.0, round(yaw + math.pi / 2, 6)))
+    return TagMount(
+        size, (round(float(x), 4), round(float(y), 4), float(z)), (1.570796, 0.0, round(yaw + math.pi / 2, 6))
+    )
 
 
 TYPES = {

@@ -37,7 +37,11 @@ def stereo_points(frame: StereoFrame) -> tuple[Array, Array, Array]:
     textured = cv2.blur(cv2.convertScaleAbs(cv2.Sobel(left, cv2.CV_16S, 1, 0)), (7, 7))[::STRIDE, ::STRIDE] > 6
     rows, columns = np.nonzero((disparity >= LEAST_DISPARITY) & (disparity < DISPARITIES - 2) & textured)
     observations = np.column_stack([STRIDE * columns, STRIDE * rows, disparity[rows, columns]])
-    return Rig(camera, frame.baseline).points(observations), colour[STRIDE * rows, STRIDE * columns], observations[:, 2] ** 2
+    return (
+        Rig(camera, frame.baseline).points(observations),
+        colour[STRIDE * rows, STRIDE * columns],
+        observations[:, 2] ** 2,
+    )
 
 
 def voxel_means(rows: Array, size: float) -> Array:

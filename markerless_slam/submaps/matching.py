@@ -7,7 +7,15 @@ from gtsam import Pose3, Rot3
 from scipy.spatial import KDTree
 
 from markerless_slam.core.cloud import Cloud
-from markerless_slam.core.geometry import Array, UncertainPose, from_matrix, isotropic, length, level_rotation, transform
+from markerless_slam.core.geometry import (
+    Array,
+    UncertainPose,
+    from_matrix,
+    isotropic,
+    length,
+    level_rotation,
+    transform,
+)
 
 CELL_SPACINGS = 2.0
 RELIEF_CELLS = 4.0
@@ -57,7 +65,9 @@ def _search(target: Array, source: Array, window: UncertainPose, cell: float) ->
     radians, cells = np.clip(wanted, LEAST_WINDOW, WIDEST_WINDOW)
     reach, corner = int(cells), target[:, :2].min(0)
     shape = tuple((np.ptp(target[:, :2], axis=0) / cell).astype(int) + 1)
-    fixed = [cv2.copyMakeBorder(layer, *[reach] * 4, cv2.BORDER_CONSTANT) for layer in _relief(target, corner, shape, cell)]
+    fixed = [
+        cv2.copyMakeBorder(layer, *[reach] * 4, cv2.BORDER_CONSTANT) for layer in _relief(target, corner, shape, cell)
+    ]
 
     poses, scores = [], []
     for turn in np.arange(-radians, radians + TURN_STEP / 2, TURN_STEP):

@@ -25,9 +25,13 @@ _SCHEMA = f"""
 
 
 class Journal:
-    """A new journal at `path`, or in memory."""
+    """A new journal, in place of any at `path`, or in memory."""
 
     def __init__(self, path: Path | None, team: Team) -> None:
+        if path:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            for suffix in ("", "-wal", "-shm"):
+                Path(f"{path}{suffix}").unlink(missing_ok=True)
         self._database = sqlite3.connect(path or ":memory:")
         self._database.executescript(_SCHEMA)
         self._database.execute("INSERT INTO team VALUES (?)", [codec.encode(team)])
@@ -53,13 +57,18 @@ class Journal:
 
 def read_journal(path: Path) -> tuple[Team, list[Record]]:
     """Return the team and the records, in the order in which the robot came to hold them."""
-    with reading(path, sqlite3.Error), closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database:
+    with (
+        reading(path, sqlite3.Error),
+        closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database,
+    ):
 
         def column(query: str) -> Iterator[bytes]:
             return (row[0] for row in database.execute(query))
 
         found = database.execute("PRAGMA user_version").fetchone()[0]
         if found != FORMAT:
-            raise ValueError(f"journal format {found} needs a newer markerless-slam" if found > FORMAT else "not a journal")
+            raise ValueError(
+                f"journal format {found} needs a newer markerless-slam" if found > FORMAT else "not a journal"
+            )
         (team,) = (codec.decode(data, Team) for data in column("SELECT data FROM team"))
         return team, [codec.decode(data, Record) for data in column("SELECT data FROM records ORDER BY arrival")]

@@ -60,10 +60,10 @@ class Peer:
         self._asked: set[Run] = set()
         self._complained = False
 
-    def publish(self, fact: AnyFact) -> list[Record | Packet]:
+    def publish(self, fact: AnyFact) -> tuple[Record, Packet]:
         record = self.log.append(self.run, fact)
         self.journal.add_record(record)
-        return [record, _packet(Records([record]))]
+        return record, _packet(Records([record]))
 
     def fetch(self, digest: bytes) -> Blob | Packet:
         if blob := self.journal.blob(digest):
@@ -90,7 +90,9 @@ class Peer:
             case Records():
                 return [record for record in message.records if self._keep(record)]
             case Holdings():
-                lacking = [run for run, count in message.counts if count > self.log.count(run) and self._is_foreign(run)]
+                lacking = [
+                    run for run, count in message.counts if count > self.log.count(run) and self._is_foreign(run)
+                ]
                 wanted = [RecordsWanted(message.holder, r, self.log.count(r)) for r in lacking if r not in self._asked]
                 self._asked.update(lacking)
                 return [_packet(request) for request in wanted]
@@ -123,4 +125,4 @@ class Peer:
 
 
 def _packet(message: Wire) -> Packet:
-    return Packet(codec.encode(message), outgoing=True)
+    return Packet(codec.encode(message))

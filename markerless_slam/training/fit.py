@@ -39,7 +39,9 @@ def fit(
     with tqdm(total=1.0, desc=type(network).__name__, bar_format=layout, mininterval=2) as progress:
         while seen == 0 or time.monotonic() < deadline:
             done = min(1 - (deadline - time.monotonic()) / seconds, 1.0)
-            optimiser.param_groups[0]["lr"] = PEAK_LEARNING_RATE * min(done / WARM_UP, math.cos(done * math.pi / 2) ** 2)
+            optimiser.param_groups[0]["lr"] = PEAK_LEARNING_RATE * min(
+                done / WARM_UP, math.cos(done * math.pi / 2) ** 2
+            )
             kept.extend(islice(renders, FRESH_PER_BATCH))
             images, labels = zip(*(augment(kept[i], rng) for i in rng.integers(len(kept), size=BATCH)), strict=True)
             with torch.autocast(device, torch.bfloat16, enabled=half):

@@ -49,9 +49,12 @@ def detector_samples(maker: SceneMaker) -> Iterator[Sample]:
             image, raster = maker.photograph(setting, camera, world_T_camera, sharp=pixels < 110)
             if not with_target or size > 1.3 * LARGEST_BOX or inside < 0.25:
                 yield image, np.zeros((0, 4))
-            elif SMALLEST_BOX < size < LARGEST_BOX and inside > 0.4:
-                if visible_share(maker, raster, camera_T_target) > LEAST_VISIBLE:
-                    yield image, clipped(box, camera)[None]
+            elif (
+                SMALLEST_BOX < size < LARGEST_BOX
+                and inside > 0.4
+                and visible_share(maker, raster, camera_T_target) > LEAST_VISIBLE
+            ):
+                yield image, clipped(box, camera)[None]
 
 
 def pose_samples(maker: SceneMaker) -> Iterator[Sample]:

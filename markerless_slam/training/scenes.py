@@ -75,8 +75,12 @@ class SceneMaker:
             pose = self._stand(mesh, xy + gap * np.array([np.cos(heading), np.sin(heading)]))
             bodies.append(Body(self._repainted(mesh), pose, self._material()))
         ground, shadow = self._ground
-        soil = ground.material._replace(grain=rng.uniform(0.3, 1.2), dust=rng.uniform(-0.5, 0.7), dust_colour=self._dust())
-        scene = Scene(self._light, self._grain, bodies, (replace(ground, material=soil), shadow) if on_terrain else None)
+        soil = ground.material._replace(
+            grain=rng.uniform(0.3, 1.2), dust=rng.uniform(-0.5, 0.7), dust_colour=self._dust()
+        )
+        scene = Scene(
+            self._light, self._grain, bodies, (replace(ground, material=soil), shadow) if on_terrain else None
+        )
         return Setting(scene, world_T_target, on_terrain)
 
     def viewpoint(self, setting: Setting, distance: float) -> Pose3:
@@ -89,9 +93,13 @@ class SceneMaker:
             if rng.random() < 0.7:
                 position[2] = self._terrain.height(position[:2]) + rng.uniform(0.5, 1.6) * min(2 * self.shape.radius, 1)
         position[2] = max(position[2], self._terrain.height(position[:2]) + 0.2 * min(self.shape.radius, 1))
-        return look_at(position, centre) * Pose3(Rot3.Rz(rng.normal(0, 0.06 if setting.on_terrain else 0.2)), np.zeros(3))
+        return look_at(position, centre) * Pose3(
+            Rot3.Rz(rng.normal(0, 0.06 if setting.on_terrain else 0.2)), np.zeros(3)
+        )
 
-    def photograph(self, setting: Setting, camera: Camera, world_T_camera: Pose3, sharp: bool = True) -> tuple[Array, Raster]:
+    def photograph(
+        self, setting: Setting, camera: Camera, world_T_camera: Pose3, sharp: bool = True
+    ) -> tuple[Array, Raster]:
         """Return an 8-bit picture and its raster; `sharp` pays for supersampling."""
         if sharp:
             radiance, raster = setting.scene.render(camera, world_T_camera)

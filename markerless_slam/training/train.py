@@ -38,7 +38,9 @@ def train(cad: Cad, cad_path: Path, folder: Path, minutes: float, backgrounds: S
     pose_samples = fit(pose_network, samples.pose_samples(maker), samples.augment_pose, seconds, rng)
     _export(pose_network, folder / model.POSE_NETWORK, ["correspondences"], any_size=False)
 
-    card = model.Card(model.FORMAT, cad_path.stem, cad_path.name, minutes, detector_samples, pose_samples, len(backgrounds))
+    card = model.Card(
+        model.FORMAT, cad_path.stem, cad_path.name, minutes, detector_samples, pose_samples, len(backgrounds)
+    )
     card.save(folder)
     return card
 
@@ -50,7 +52,14 @@ def _export(network: torch.nn.Module, path: Path, outputs: list[str], any_size: 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         torch.onnx.export(
-            network, (example,), path, input_names=["image"], output_names=outputs, dynamic_axes=axes, opset_version=17, dynamo=False
+            network,
+            (example,),
+            path,
+            input_names=["image"],
+            output_names=outputs,
+            dynamic_axes=axes,
+            opset_version=17,
+            dynamo=False,
         )
 
 

@@ -1,0 +1,29 @@
+"""One robot's six nodes: ros2 launch markerless_slam robot.launch.py robot:=NAME team:=FILE"""
+
+from pathlib import Path
+
+from launch.actions import DeclareLaunchArgument, ExecuteProcess, OpaqueFunction
+
+from launch import LaunchDescription
+from markerless_slam.core.output import choose_output
+from markerless_slam.ros.processes import node_commands
+
+
+def nodes(context):
+    robot, team, out = (context.launch_configurations[name] for name in ("robot", "team", "out"))
+    commands = node_commands(robot, Path(team), choose_output(Path(out) if out else None, f"run-{robot}"))
+    # The graph node needs time to write its results before launch resorts to SIGKILL.
+    return [
+        ExecuteProcess(cmd=cmd, name=name, output="screen", sigkill_timeout="120") for name, cmd in commands.items()
+    ]
+
+
+def generate_launch_description():
+    return LaunchDescription(
+        [
+            DeclareLaunchArgument("robot", description="this robot's name in the team file"),
+            DeclareLaunchArgument("team", description="the team file"),
+            DeclareLaunchArgument("out", default_value="", description="a new folder for the journal and results"),
+            OpaqueFunction(function=nodes),
+        ]
+    )

@@ -1,0 +1,1 @@
+"""The `markerless-slam` command: one module for each subcommand."""

@@ -1,0 +1,69 @@
+import hashlib
+from argparse import Namespace
+from collections import deque
+from collections.abc import Collection
+from contextlib import ExitStack, closing
+from itertools import chain
+from math import inf
+from pathlib import Path
+from typing import Any
+
+from markerless_slam.core import codec
+from markerless_slam.core.errors import InputError
+from markerless_slam.core.measurements import Measurement, StereoFrame
+from markerless_slam.core.output import choose_output
+from markerless_slam.core.progress import progress
+from markerless_slam.core.records import Run
+from markerless_slam.recordings.inputs import open_recording
+from markerless_slam.recordings.recording import Recording
+from markerless_slam.results.outcome import Outcome
+from markerless_slam.results.publish import publish
+from markerless_slam.robot.back_end import BackEnd
+from markerless_slam.robot.replay import Robot, merged, replay
+from markerless_slam.robot.units import front_units
+from markerless_slam.team.journal import FILE_NAME, Journal
+
+LEAD_IN = 200  # readings of IMU and wheels before the first frame
+
+
+def run(arguments: Namespace) -> None:
+    recording = open_recording(arguments.inputs, arguments.team)
+    folder = choose_output(arguments.out, "replay", arguments.force)
+    outcome, costs = replay_into(folder, recording, arguments.without, arguments.start, arguments.duration)
+    title = f"Replay of {', '.join(path.resolve().name for path in arguments.inputs)}"
+    print(publish(folder, title, outcome, recording.truth, costs=costs))
+
+
+def replay_into(
+    folder: Path | None, recording: Recording, without: Collection[str], start: float = 0.0, duration: float = inf
+) -> tuple[Outcome, dict[str, Any]]:
+    """Return the outcome, and what it cost in time and traffic. The journals go into `folder`, if one is given."""
+    team, measurements = (
+        recording.team,
+        merged({name: read() for name, read in recording.streams.items()}, start, duration),
+    )
+    # Whatever is wrong with the input or the models shows before anything is written.
+    units = {name: front_units(team, name, without) for name in recording.streams}
+    lead_in: deque[tuple[str, Measurement]] = deque(maxlen=LEAD_IN)
+    for entry in measurements:
+        lead_in.append(entry)
+        if isinstance(first := entry[1], StereoFrame):
+            break
+    else:
+        raise InputError(f"--start {start:g}: the recording has no frames from then on")
+    settings = codec.encode((team, first.stamp, first.left.tobytes(), recording.frames, sorted(without), duration))
+    run_id = hashlib.blake2b(settings, digest_size=6).hexdigest()
+
+    with ExitStack() as stack:
+        robots = {}
+        for name in recording.streams:
+            journal = stack.enter_context(closing(Journal(folder and folder / name / FILE_NAME, team)))
+            robots[name] = Robot(units[name], BackEnd(team, Run(name, run_id), journal))
+        label = f"replaying without {','.join(without)}" if without else "replaying"
+        with progress(total=recording.frames, desc=label, unit="frame") as bar:
+            replay(robots, chain(lead_in, measurements), bar.update)
+        costs = {
+            "seconds_per_stage": {name: dict(robot.seconds) for name, robot in robots.items()},
+            "bytes_sent": {name: robot.bytes_sent for name, robot in robots.items()},
+        }
+        return Outcome.of_robots([robot.back_end for robot in robots.values()]), costs

@@ -1,0 +1,52 @@
+from argparse import Namespace
+from pathlib import Path
+
+from markerless_slam.core.errors import InputError
+from markerless_slam.core.output import choose_output
+from markerless_slam.core.progress import progress
+from markerless_slam.core.records import Step
+from markerless_slam.graph.offline import solve
+from markerless_slam.recordings.mrclam import read_mrclam
+from markerless_slam.recordings.pose_graphs import read_g2o, read_robot_graphs
+from markerless_slam.recordings.recording import RecordSet
+from markerless_slam.results.outcome import Outcome
+from markerless_slam.results.publish import publish
+from markerless_slam.team.journal import FILE_NAME, read_journal
+from markerless_slam.team.log import Log
+
+
+def run(arguments: Namespace) -> None:
+    folder, given = choose_output(arguments.out, "solve", arguments.force), _read(arguments.input)
+    if not any(isinstance(record.fact, Step) for record in given.records):
+        raise InputError(f"{arguments.input}: holds no track")
+    folder.mkdir(parents=True, exist_ok=True)
+    outcome = Outcome.of_graph(*solve(given.team, progress(given.records, desc="solving", unit="record"), given.judged))
+    print(
+        publish(
+            folder, f"Solution of {arguments.input.resolve().name}", outcome, given.truth, vertex_id=given.vertex_id
+        )
+    )
+
+
+def _read(path: Path) -> RecordSet:
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder")
+    if not path.is_dir():
+        return _read_journals([path]) if path.suffix == Path(FILE_NAME).suffix else read_g2o(path)
+    if journals := sorted([*path.glob(FILE_NAME), *path.glob(f"*/{FILE_NAME}")]):
+        return _read_journals(journals)
+    if graphs := sorted(path.glob("*/measurements.csv")):
+        return read_robot_graphs(graphs)
+    if any(path.glob("Robot*_Odometry.dat")):
+        return read_mrclam(path)
+    raise InputError(f"{path}: holds no journals, per-robot graphs or MRCLAM files")
+
+
+def _read_journals(paths: list[Path]) -> RecordSet:
+    journals, log = [read_journal(path) for path in paths], Log()
+    for path, (team, _) in zip(paths, journals, strict=True):
+        if (team.members.keys(), team.reference) != (journals[0][0].members.keys(), journals[0][0].reference):
+            raise InputError(f"{path}: is of another team than {paths[0]}")
+    return RecordSet(
+        journals[0][0], [record for _, records in journals for record in records if log.accept(record)], judged=True
+    )

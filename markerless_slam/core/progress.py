@@ -1,0 +1,11 @@
+"""Progress bars on stderr, which stay out of the way of quick work and of log files."""
+
+import sys
+from typing import Any
+
+from tqdm import tqdm
+
+
+def progress(iterable: Any = None, **settings: Any) -> tqdm:
+    pause = 0.2 if sys.stderr.isatty() else 10.0
+    return tqdm(iterable, leave=False, delay=max(pause, 1.0), mininterval=pause, maxinterval=pause, **settings)

@@ -1,0 +1,25 @@
+"""ONNX Runtime sessions."""
+
+import os
+from pathlib import Path
+
+from markerless_slam.core.errors import reading
+from markerless_slam.core.geometry import Array
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when the library loads
+
+import onnxruntime
+
+
+class Network:
+    def __init__(self, path: Path) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # the other stages need the other cores
+        usable = ("CUDAExecutionProvider", "CPUExecutionProvider")
+        providers = [provider for provider in usable if provider in onnxruntime.get_available_providers()]
+        with reading(path, Exception):
+            self._session = onnxruntime.InferenceSession(path.read_bytes(), options, providers)
+
+    def __call__(self, image: Array) -> list[Array]:
+        """Return the output maps, channels last, for one BGR image."""
+        return [output[0].transpose(1, 2, 0) for output in self._session.run(None, {"image": image[None]})]

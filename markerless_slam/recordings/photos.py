@@ -1,0 +1,75 @@
+"""Photos with their cameras, for `detect`: a BOP scene, a folder or one file."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from markerless_slam.core.camera import Camera, Rectifier
+from markerless_slam.core.errors import InputError, reading
+from markerless_slam.core.geometry import Array
+from markerless_slam.recordings.euroc import read_yaml_mapping
+from markerless_slam.recordings.images import checked_size, list_images, read_image
+
+
+@dataclass(frozen=True)
+class Photo:
+    """`size` is the width and height that the calibration is for, if it says."""
+
+    path: Path
+    scene_id: int
+    image_id: int
+    matrix: Array
+    distortion: Array
+    size: tuple[int, int] | None = None
+
+    def load(self) -> tuple[Array, Camera]:
+        image = read_image(self.path)
+        with reading(self.path):
+            camera = Camera.from_matrix(*(self.size or (image.shape[1], image.shape[0])), self.matrix)
+            checked_size(image, camera)
+        if self.distortion.any():
+            image = Rectifier(self.matrix, self.distortion, np.eye(3), camera)(image)
+        return image, camera
+
+
+def list_photos(path: Path, camera_file: Path | None) -> list[Photo]:
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder")
+    scene_cameras = path / "scene_camera.json"
+    folder = next((path / name for name in ("rgb", "gray") if (path / name).is_dir()), path)
+    files = [path] if path.is_file() else list_images(folder)
+    numbered = all(file.stem.isdecimal() for file in files)
+    ids = [int(file.stem) if numbered else index for index, file in enumerate(files)]
+    scene_id = int(name) if (name := path.resolve().name).isdecimal() else 0
+    if camera_file:
+        calibration = _read_camera(camera_file)
+        return [Photo(file, scene_id, image_id, *calibration) for file, image_id in zip(files, ids, strict=True)]
+    if not scene_cameras.exists():
+        raise InputError(
+            f"{path}: has no scene_camera.json, so a pose needs the camera's calibration; give it with --camera"
+        )
+    with reading(scene_cameras):
+        cameras = json.loads(scene_cameras.read_bytes())
+        matrices = [np.array(cameras[str(image_id)]["cam_K"], float).reshape(3, 3) for image_id in ids]
+    return [Photo(file, scene_id, *rest, np.zeros(5)) for file, *rest in zip(files, ids, matrices, strict=True)]
+
+
+def _read_camera(path: Path) -> tuple[Array, Array, tuple[int, int]]:
+    """Read BOP's camera.json, or the YAML that ROS's camera_calibration writes."""
+    content = read_yaml_mapping(path)
+    with reading(path):
+        if "camera_matrix" not in content:
+            fx, fy, cx, cy = (float(content[name]) for name in ("fx", "fy", "cx", "cy"))
+            return (
+                np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]]),
+                np.zeros(5),
+                (int(content["width"]), int(content["height"])),
+            )
+        if content.get("distortion_model", "plumb_bob") not in ("plumb_bob", "rational_polynomial"):
+            raise ValueError(f"the distortion model {content['distortion_model']} is not supported")
+        matrix, distortion = (
+            np.array(content[name]["data"], float) for name in ("camera_matrix", "distortion_coefficients")
+        )
+        return matrix.reshape(3, 3), distortion, (int(content["image_width"]), int(content["image_height"]))

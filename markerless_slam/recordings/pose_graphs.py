@@ -1,0 +1,123 @@
+"""Pose graphs as records: g2o files, or a measurements.csv for each robot. A knot's stamp is its vertex id."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+
+import gtsam
+import numpy as np
+from gtsam import Pose3
+
+from markerless_slam.core.errors import InputError, reading
+from markerless_slam.core.geometry import UP, Array, UncertainPose, from_row, from_xyz_rpy, isotropic
+from markerless_slam.core.records import AnyFact, Loop, Record, Run, Step, Verdict
+from markerless_slam.core.team_file import Team
+from markerless_slam.recordings.recording import RecordSet, read_rows, to_numbers
+
+# g2o puts translation first, GTSAM rotation.
+G2O_ORDER = np.ix_([3, 4, 5, 0, 1, 2], [3, 4, 5, 0, 1, 2])
+PLANAR_AXES = np.ix_([3, 4, 2], [3, 4, 2])
+PLANAR_SIGMA = 0.01
+CSV_COLUMNS = [
+    "robot_src",
+    "pose_src",
+    "robot_dst",
+    "pose_dst",
+    "tx",
+    "ty",
+    "tz",
+    "qx",
+    "qy",
+    "qz",
+    "qw",
+    "kappa",
+    "tau",
+]
+
+Vertex = tuple[str, float]
+Edge = tuple[Vertex, Vertex, UncertainPose]
+
+
+def read_g2o(path: Path) -> RecordSet:
+    rows, edges = [row for row in read_rows(path) if row[0].startswith("EDGE")], []
+    if not rows:
+        raise InputError(f"{path}: holds no edges, so is neither a g2o file nor a journal")
+    for kind, *fields in rows:
+        if kind not in ("EDGE_SE3:QUAT", "EDGE_SE2"):
+            raise InputError(f"{path}: {kind} is not supported, only EDGE_SE3:QUAT and EDGE_SE2")
+        first, second, *values = to_numbers(path, [fields], 11 if kind == "EDGE_SE2" else 30)[0]
+        with reading(f"{path}: edge {fields[0]} {fields[1]}"):
+            if not 0 <= min(first, second) <= max(first, second) < 2**53:
+                raise ValueError("vertex ids must lie between 0 and 2^53")
+            if kind == "EDGE_SE2":
+                pose, covariance = (
+                    from_xyz_rpy((*values[:2], 0), (0, 0, values[2])),
+                    isotropic(PLANAR_SIGMA, PLANAR_SIGMA),
+                )
+                covariance[PLANAR_AXES] = _covariance(values[3:], 3)
+            else:
+                pose, covariance = from_row(values[:7]), _covariance(values[7:], 6)[G2O_ORDER]
+        edges.append((("robot", float(first)), ("robot", float(second)), UncertainPose(pose, covariance)))
+    return _as_records(edges, lambda _, stamp: int(stamp))
+
+
+def read_robot_graphs(files: list[Path]) -> RecordSet:
+    """Vertex ids are GTSAM symbols: the letter a for robot 0, and the pose's number."""
+    edges: dict[tuple[float, ...], Edge] = {}
+    for path in files:
+        with reading(path):
+            header, *rows = read_rows(path, ",")
+            table = to_numbers(path, rows, len(header))[:, [header.index(name) for name in CSV_COLUMNS]]
+            if (table[:, -2:] <= 0).any():
+                raise ValueError("kappa and tau must be positive")
+            # An edge between two robots stands in the files of both.
+            for row in map(tuple, table.tolist()):
+                first, second = ((f"robot{robot:.0f}", pose) for robot, pose in (row[0:2], row[2:4]))
+                edges[row] = (
+                    first,
+                    second,
+                    UncertainPose(from_row(row[4:11]), isotropic((2 * row[11]) ** -0.5, row[12] ** -0.5)),
+                )
+    return _as_records(
+        list(edges.values()),
+        lambda run, stamp: gtsam.symbol("a", int(stamp)) + (int(run.robot.removeprefix("robot")) << 56),
+    )
+
+
+def _covariance(upper_information: list[float], size: int) -> Array:
+    information = np.zeros((size, size))
+    information[np.triu_indices(size)] = upper_information
+    values, vectors = np.linalg.eigh(information, UPLO="U")
+    if values[-1] <= 0:
+        raise ValueError("its information matrix has no positive direction")
+    # Rounding leaves some published matrices slightly indefinite.
+    return (vectors / np.maximum(values, 1e-9 * values[-1])) @ vectors.T
+
+
+def _as_records(edges: list[Edge], vertex_id: Callable[[Run, float], int]) -> RecordSet:
+    """An edge between a robot's consecutive vertices is a step; any other is a loop, taken as given."""
+    by_later: dict[Vertex, list[tuple[Vertex, UncertainPose]]] = defaultdict(list)
+    for first, second, motion in edges:
+        if first[::-1] > second[::-1]:
+            first, second, motion = second, first, motion.inverse()
+        by_later[second].append((first, motion))
+        by_later.setdefault(first, [])
+
+    records: list[Record] = []
+    counts: dict[str, int] = defaultdict(int)
+    latest: dict[str, float] = {}
+
+    def append(robot: str, fact: AnyFact) -> None:
+        records.append(Record(Run(robot, "graph"), counts[robot], fact))
+        counts[robot] += 1
+
+    for robot, stamp in sorted(by_later, key=lambda vertex: vertex[::-1]):
+        arriving, no_path = by_later[robot, stamp], np.zeros((0, 8), np.float32)
+        chain = next((edge for edge in arriving if edge[0] == (robot, latest.get(robot))), None)
+        start, motion = (chain[0][1], chain[1]) if chain else (stamp, UncertainPose(Pose3(), np.eye(6)))
+        append(robot, Step(stamp, start, motion, UP, None, no_path))
+        latest[robot] = stamp
+        for (other, other_stamp), motion in (edge for edge in arriving if edge is not chain):
+            append(other, Loop(other_stamp, "file", Run(robot, "graph"), stamp, motion))
+            append(other, Verdict(other_stamp, counts[other] - 1, accepted=True))
+    return RecordSet(Team.of_robots(sorted(latest)), records, judged=True, vertex_id=vertex_id)

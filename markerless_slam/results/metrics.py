@@ -1,0 +1,146 @@
+"""Scores, and the paper's Table III."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gtsam import Pose3
+
+from markerless_slam.core.geometry import Array, align_points, length, transform
+from markerless_slam.core.trajectory import Trajectory
+from markerless_slam.recordings.recording import Truth
+from markerless_slam.results.outcome import Outcome
+
+TRUTH_TOLERANCE = 0.1  # seconds to the nearest true pose
+
+
+@dataclass(frozen=True)
+class Errors:
+    stamps: Array
+    metres: Array
+
+    def shared_with(self, other: "Errors") -> "Errors":
+        both = np.isin(self.stamps, other.stamps)
+        return Errors(self.stamps[both], self.metres[both])
+
+    @property
+    def rmse(self) -> float | None:
+        return root_mean_square(self.metres)
+
+
+def root_mean_square(values: Array) -> float | None:
+    return float(np.sqrt(np.mean(np.square(values)))) if len(values) else None
+
+
+def _paired(track: Trajectory, truth: Trajectory) -> tuple[Array, Array, Array]:
+    after = np.searchsorted(truth.stamps, track.stamps)
+    gaps = [np.abs(truth.stamps[np.clip(index, 0, len(truth) - 1)] - track.stamps) for index in (after - 1, after)]
+    covered = np.minimum(*gaps) <= TRUTH_TOLERANCE
+    return track.stamps[covered], track.positions[covered], truth.positions_at(track.stamps[covered])
+
+
+def score(outcome: Outcome, truth: Truth, kind: str) -> tuple[dict[str, Errors], Pose3]:
+    """Return each robot's position errors on its `kind` of track, and the truth_T_team that was applied."""
+    scored = [
+        (name, tracks[kind]) for name, tracks in outcome.tracks.items() if name in truth.tracks and kind in tracks
+    ]
+    pairs = {name: _paired(track, truth.tracks[name]) for name, track in scored}
+    truth_T_team = Pose3()
+    if not truth.in_team_frame and sum(len(stamps) for stamps, _, _ in pairs.values()) >= 3:
+        truth_T_team = align_points(*(np.vstack([pair[column] for pair in pairs.values()]) for column in (2, 1)))
+    errors = {
+        name: Errors(stamps, np.linalg.norm(transform(truth_T_team, estimated) - true, axis=1))
+        for name, (stamps, estimated, true) in pairs.items()
+    }
+    return errors, truth_T_team
+
+
+def summarise(outcome: Outcome, truth: Truth, scored_with: Outcome | None = None) -> dict[str, Any]:
+    """Return summary.json. Online errors count only at stamps that `scored_with` has too."""
+    online, final = score(outcome, truth, "online")[0], score(outcome, truth, "final")[0]
+    if scored_with:
+        others = score(scored_with, truth, "online")[0]
+        online = {name: errors.shared_with(others[name]) for name, errors in online.items()}
+    robots = {}
+    for name, tracks in outcome.tracks.items():
+        robots[name] = {"path_length_m": tracks["final"].path_length} | _sighting_figures(outcome, name)
+        for kind, errors in (("online", online), ("final", final)):
+            robots[name][f"{kind}_rmse_m"] = errors[name].rmse if name in errors else None
+    loops = outcome.loops()
+    return {
+        "robots": robots,
+        "team_rmse_m": root_mean_square(np.concatenate([[], *(errors.metres for errors in final.values())])),
+        "alignment": None if not final else "none" if truth.in_team_frame else "one rigid transform for the team",
+        "loops": dict(Counter(loop.source for _, loop, accepted in loops if accepted)),
+        "loops_refused": sum(not accepted for _, _, accepted in loops),
+        "warnings": _warnings(outcome),
+    }
+
+
+def _sighting_figures(outcome: Outcome, robot: str) -> dict[str, Any]:
+    own = [each for each in outcome.sightings if each.observer == robot]
+    accepted = [each for each in own if each.accepted]
+    ranges = [(each.target, length(each.sighting.body_T_target.pose)) for each in accepted]
+    ends = outcome.tracks[robot]["final"].stamps
+    stamps = np.sort([*ends[:1], *(each.sighting.stamp for each in accepted), *ends[-1:]])
+    return {
+        "sightings": len(accepted),
+        "sightings_not_accepted": len(own) - len(accepted),
+        "longest_range_m": max((metres for _, metres in ranges), default=None),
+        "longest_robot_range_m": max(
+            (metres for target, metres in ranges if not outcome.graph.is_fixed(target)), default=None
+        ),
+        "longest_gap_s": float(np.diff(stamps).max(initial=0.0)),
+    }
+
+
+def _warnings(outcome: Outcome) -> list[str]:
+    graph, warnings = outcome.graph, []
+    nodes = {name: [node for track in graph.tracks_of(name) for node in track.nodes] for name in graph.team.robots}
+    everyone = [node for own in nodes.values() for node in own]
+    anchor = graph.team.reference or "the first robot"
+    for name, own in nodes.items():
+        if not own:
+            warnings.append(f"{name} has no track: none of its frames or records came")
+        elif not all(
+            graph.is_placed(n) if graph.team.reference else graph.solver.connected(everyone[0], n) for n in own
+        ):
+            warnings.append(
+                f"{name} was not tied to {anchor} throughout, so its final.tum is not all in the team frame"
+            )
+    return warnings
+
+
+TABLE_ROWS = (
+    ("sightings", "sightings", "{:.0f}"),
+    ("longest range [m]", "longest_range_m", "{:.2f}"),
+    ("longest range to a rover [m]", "longest_robot_range_m", "{:.2f}"),
+    ("longest time without one [s]", "longest_gap_s", "{:.1f}"),
+    ("online RMSE [m]", "online_rmse_m", "{:.3f}"),
+    ("final RMSE [m]", "final_rmse_m", "{:.3f}"),
+)
+
+
+def table(summaries: dict[str, dict[str, Any]]) -> list[list[str]]:
+    """Return a header and rows, with a column for each summary; two are also compared."""
+    compared = len(summaries) == 2
+    rows = [["robot", "", *summaries, *["change"] * compared]]
+    for robot in next(iter(summaries.values()))["robots"]:
+        named = [robot]
+        for label, key, layout in TABLE_ROWS:
+            values = [summary["robots"][robot][key] for summary in summaries.values()]
+            cells = ["-" if value is None else layout.format(value) for value in values]
+            if compared:
+                cells.append(f"{values[1] / values[0] - 1:+.0%}" if values[0] and values[1] is not None else "-")
+            if any(value is not None for value in values):
+                rows.append([named.pop() if named else "", label, *cells])
+    return rows
+
+
+def as_text(rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    aligned = (
+        [cell.ljust(widths[i]) if i < 2 else cell.rjust(widths[i]) for i, cell in enumerate(row)] for row in rows
+    )
+    return "\n".join("  ".join(cells) for cells in aligned)

@@ -1,0 +1,115 @@
+"""The graph unit: the only one that holds the log, the journal and the team graph."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from gtsam import Pose3
+
+from markerless_slam.core import codec
+from markerless_slam.core.cloud import Cloud
+from markerless_slam.core.measurements import Measurement
+from markerless_slam.core.messages import Blob, BlobWanted, LocalPose, Message, Packet, Picture, TeamPose, Tick
+from markerless_slam.core.records import Fact, Place, Record, Run, Sighting, Submap
+from markerless_slam.core.team_file import Team
+from markerless_slam.graph.bursts import Bursts
+from markerless_slam.graph.judge import Judge
+from markerless_slam.graph.overlaps import find_overlaps
+from markerless_slam.graph.team_graph import Key, TeamGraph
+from markerless_slam.team.journal import Journal
+from markerless_slam.team.protocol import Peer
+
+RECENT_POSES = 200
+
+
+@dataclass
+class History:
+    """What a robot went through but does not share. Each sighting has the key of the record that stands for it."""
+
+    odometry: list[tuple[float, Pose3]] = field(default_factory=list)
+    online: list[tuple[float, Pose3]] = field(default_factory=list)
+    sightings: list[tuple[Sighting, Key]] = field(default_factory=list)
+    pictures: list[Picture] = field(default_factory=list)
+
+
+class BackEnd:
+    def __init__(self, team: Team, run: Run, journal: Journal) -> None:
+        self.run, self.graph, self.history = run, TeamGraph(team), History()
+        self.submaps: list[tuple[Run, Submap]] = []
+        self._journal, self._peer = journal, Peer(run, team, journal)
+        self._judge, self._bursts = Judge(self.graph), Bursts()
+        self._poses: deque[LocalPose] = deque(maxlen=RECENT_POSES)
+        self._sequences: dict[int, int] = {}
+
+    def handle(self, message: Message | Measurement) -> Sequence[Message]:
+        results: Sequence[Message] = []
+        match message:
+            case LocalPose():
+                return self._place(message)
+            case Sighting():
+                results = self._sight(message)
+            case Fact():
+                results = self._peer.publish(message)
+            case Packet():
+                results = self._peer.receive(message.data)
+            case Blob():
+                self._journal.add_blob(message)
+            case BlobWanted():
+                results = [self._peer.fetch(message.digest)]
+            case Tick():
+                results = self._peer.tick()
+            case Picture():
+                self.history.pictures.append(message)
+        messages = list(self._learn(results))
+        # Before anything is sent, so that no teammate holds a record that its owner could lose.
+        self._journal.commit()
+        return messages
+
+    def clouds(self, tied_to: int | None = None) -> Iterator[tuple[bytes, Cloud]]:
+        """Yield the submap clouds that this robot holds, in the team frame, each after its digest."""
+        for run, submap in self.submaps:
+            anchor, blob = self.graph.anchor(run, submap.stamp), self._journal.blob(submap.cloud)
+            if anchor and blob and (tied_to is None or self.graph.solver.connected(anchor.node, tied_to)):
+                yield submap.cloud, codec.decode(blob.data, Cloud).moved(self.graph.team_T_body(anchor))
+
+    def _learn(self, results: Sequence[Message]) -> Iterator[Message]:
+        """Put the new records among `results` into the graph, and pass on what others need."""
+        records = [result for result in results if isinstance(result, Record)]
+        yield from (each for each in results if not isinstance(each, Record) or isinstance(each.fact, Place))
+        if not records:
+            return
+        for record in records:
+            self.graph.add(record)
+            if record.run == self.run:
+                self._judge.submit(record)
+        self.graph.update()
+        while decided := self._judge.next_verdict():
+            record, packet = self._peer.publish(decided[1])
+            self.graph.add(record)
+            self.graph.update()
+            yield packet
+        for record in records:
+            if isinstance(record.fact, Submap):
+                if record.run == self.run:
+                    yield from find_overlaps(self.graph, self.run, record.fact, self.submaps)
+                self.submaps.append((record.run, record.fact))
+
+    def _sight(self, sighting: Sighting) -> Sequence[Message]:
+        nearest = min(self._poses, key=lambda pose: abs(pose.stamp - sighting.stamp), default=None)
+        standing_for = self._bursts.add(sighting, nearest.odom_T_body.pose if nearest else Pose3())
+        results: Sequence[Message] = []
+        if standing_for is sighting:
+            results = record, _ = self._peer.publish(sighting)
+            self._sequences[id(sighting)] = record.sequence  # the history keeps it alive, so its id stays its own
+        self.history.sightings.append((sighting, (self.run, self._sequences[id(standing_for)])))
+        return results
+
+    def _place(self, pose: LocalPose) -> list[TeamPose]:
+        self._poses.append(pose)
+        self.history.odometry.append((pose.stamp, pose.odom_T_body.pose))
+        knot = self.graph.anchor(self.run, pose.knot)
+        if knot is None or not self.graph.is_placed(knot.node):
+            return []
+        team_T_body = self.graph.team_T_body(knot) * pose.knot_T_body.pose
+        self.history.online.append((pose.stamp, team_T_body))
+        return [TeamPose(pose.stamp, team_T_body, team_T_body * pose.odom_T_body.pose.inverse())]

@@ -1,0 +1,88 @@
+"""A whole team in one process, driven by its recordings' stamps. The same input gives the same result."""
+
+import heapq
+import math
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+
+from markerless_slam.core.measurements import Measurement, StereoFrame
+from markerless_slam.core.messages import End, Message, Packet, Tick
+from markerless_slam.robot.back_end import BackEnd
+from markerless_slam.robot.units import Unit, receivers
+
+RADIO_DELAY = 0.1
+
+
+class Robot:
+    def __init__(self, front_units: dict[str, Unit], back_end: BackEnd) -> None:
+        self.back_end, self._units = back_end, front_units | {"graph": back_end}
+        self.seconds: Counter[str] = Counter()
+        self.bytes_sent = 0
+
+    def handle(self, message: Message | Measurement) -> list[bytes]:
+        """Run the units until they have nothing left to tell each other; return the packets for the radio."""
+        packets = []
+        queue = deque((receiver, message) for receiver in receivers(message, None))
+        while queue:
+            name, message = queue.popleft()
+            if name in self._units:
+                began = time.perf_counter()
+                for result in self._units[name].handle(message):
+                    if isinstance(result, Packet):
+                        packets.append(result.data)
+                    else:
+                        queue.extend((receiver, result) for receiver in receivers(result, name))
+                self.seconds[name] += time.perf_counter() - began  # type: ignore[assignment]
+        self.bytes_sent += sum(map(len, packets))
+        return packets
+
+
+def merged(
+    streams: Mapping[str, Iterable[Measurement]], start: float = 0.0, duration: float = math.inf
+) -> Iterator[tuple[str, Measurement]]:
+    """Yield all robots' measurements in order of time, from `start` seconds after the first frame."""
+
+    def named(name: str) -> Iterator[tuple[str, Measurement]]:
+        return ((name, measurement) for measurement in streams[name])
+
+    begin = math.inf
+    for name, measurement in heapq.merge(*map(named, streams), key=lambda entry: entry[1].stamp):
+        if measurement.stamp > begin + duration:
+            return
+        is_frame = isinstance(measurement, StereoFrame)
+        if is_frame and begin == math.inf:
+            begin = measurement.stamp + start
+        if not is_frame or measurement.stamp >= begin:
+            yield name, measurement
+
+
+def replay(
+    robots: Mapping[str, Robot], measurements: Iterable[tuple[str, Measurement]], on_frame: Callable[[], object]
+) -> None:
+    in_flight: deque[tuple[float, str, bytes]] = deque()
+    now = next_tick = -math.inf
+
+    def give(name: str, message: Message | Measurement) -> None:
+        in_flight.extend((now + RADIO_DELAY, name, data) for data in robots[name].handle(message))
+
+    def deliver(until: float) -> None:
+        while in_flight and in_flight[0][0] <= until:
+            _, sender, data = in_flight.popleft()
+            for name in robots:
+                if name != sender:
+                    give(name, Packet(data))
+
+    for name, measurement in measurements:
+        now = max(now, measurement.stamp)
+        deliver(now)
+        if now >= next_tick:
+            next_tick = now + 1.0
+            for each in robots:
+                give(each, Tick())
+        give(name, measurement)
+        if isinstance(measurement, StereoFrame):
+            on_frame()
+    for name in robots:
+        give(name, End())
+    deliver(math.inf)

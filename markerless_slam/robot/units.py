@@ -1,0 +1,162 @@
+"""The six units of a robot, and which messages go to which. A unit takes a message and returns new ones."""
+
+from collections import deque
+from collections.abc import Callable, Collection, Sequence
+from typing import Protocol
+
+import cv2
+import numpy as np
+
+from markerless_slam.core.geometry import Array, length
+from markerless_slam.core.measurements import Imu, Measurement, StereoFrame, Wheels
+from markerless_slam.core.mesh import Mesh
+from markerless_slam.core.messages import Blob, BlobWanted, End, LocalPose, Message, Overlap, Packet, Picture, Tick
+from markerless_slam.core.overlay import outlined
+from markerless_slam.core.records import Fact, Place, Record, Sighting
+from markerless_slam.core.team_file import Team
+from markerless_slam.markerless.markerless import Markerless
+from markerless_slam.markerless.model import Model
+from markerless_slam.odometry.odometry import Odometry
+from markerless_slam.places.places import Places
+from markerless_slam.submaps.submaps import Submaps
+from markerless_slam.tags.tags import Tags
+
+INPUTS: dict[str, tuple[type, ...]] = {
+    "odometry": (StereoFrame, Imu, Wheels, End),
+    "submaps": (StereoFrame, LocalPose, Overlap, Blob, End),
+    "places": (StereoFrame, LocalPose, Record, Blob),
+    "tags": (StereoFrame,),
+    "markerless": (StereoFrame,),
+    "graph": (Fact, LocalPose, Blob, BlobWanted, Picture, Packet, Tick),
+}
+FRAMES_AWAITING_POSE = 30
+PICTURE_WIDTH = 640
+
+
+class Unit(Protocol):
+    def handle(self, message: Message | Measurement) -> Sequence[Message]: ...
+
+
+def receivers(message: Message | Measurement, sender: str | None) -> list[str]:
+    """What a unit sends is for the graph alone, but for odometry's poses; so a blob goes up, or comes down."""
+    wanting = [name for name, kinds in INPUTS.items() if isinstance(message, kinds) and name != sender]
+    return wanting if sender in (None, "graph") or isinstance(message, LocalPose) else ["graph"]
+
+
+def front_units(team: Team, robot: str, without: Collection[str] = ()) -> dict[str, Unit]:
+    return {name: front_unit(name, team, robot) for name in INPUTS if name != "graph" and name not in without}
+
+
+def front_unit(name: str, team: Team, robot: str) -> Unit:
+    if name == "odometry":
+        return OdometryUnit(Odometry(team.members[robot].imu_noise))
+    if name == "submaps":
+        return SubmapsUnit()
+    if name == "places":
+        return PlacesUnit(Places(robot))
+    models = load_models(team, robot)
+    stage = Tags(team, robot) if name == "tags" else Markerless(models)
+    return SightingUnit(stage.observe, {kind: model.shape for kind, model in models.items()})
+
+
+def load_models(team: Team, robot: str) -> dict[str, Model]:
+    """Return the models, by type, of the members that a robot may see."""
+    kinds = {member.type: team.type_of(name).model for name, member in team.members.items() if name != robot}
+    return {kind: Model.load(model) for kind, model in kinds.items() if model}
+
+
+class OdometryUnit:
+    def __init__(self, stage: Odometry) -> None:
+        self._stage = stage
+
+    def handle(self, message: Message | Measurement) -> Sequence[Message]:
+        match message:
+            case Imu():
+                self._stage.add_imu(message)
+            case Wheels():
+                self._stage.add_wheels(message)
+            case StereoFrame():
+                return self._stage.track(message)
+            case End():
+                return self._stage.finish()
+        return []
+
+
+class PosedFrames:
+    """Pairs frames with odometry's poses for them, whichever comes first."""
+
+    def __init__(self) -> None:
+        self._frames: deque[StereoFrame] = deque(maxlen=FRAMES_AWAITING_POSE)
+        self._poses: deque[LocalPose] = deque(maxlen=FRAMES_AWAITING_POSE)
+
+    def add(self, message: StereoFrame | LocalPose) -> tuple[StereoFrame, LocalPose] | None:
+        if isinstance(message, StereoFrame):
+            self._frames.append(message)
+        else:
+            self._poses.append(message)
+        while self._frames and self._poses:
+            if (lead := self._frames[0].stamp - self._poses[0].stamp) == 0:
+                return self._frames.popleft(), self._poses.popleft()
+            (self._poses if lead > 0 else self._frames).popleft()
+        return None
+
+
+class SubmapsUnit:
+    def __init__(self) -> None:
+        self._stage, self._posed = Submaps(), PosedFrames()
+
+    def handle(self, message: Message | Measurement) -> Sequence[Message]:
+        match message:
+            case StereoFrame() | LocalPose() if pair := self._posed.add(message):
+                return self._stage.observe(*pair)
+            case Overlap():
+                return self._stage.consider(message)
+            case Blob():
+                return self._stage.close_loops(message)
+            case End():
+                return self._stage.finish()
+        return []
+
+
+class PlacesUnit:
+    def __init__(self, stage: Places) -> None:
+        self._stage, self._posed = stage, PosedFrames()
+
+    def handle(self, message: Message | Measurement) -> Sequence[Message]:
+        match message:
+            case StereoFrame() | LocalPose() if pair := self._posed.add(message):
+                return self._stage.observe(*pair)
+            case Record(fact=Place() as place):
+                return self._stage.recognise(message.run, place)
+            case Blob():
+                return self._stage.close_loop(message)
+        return []
+
+
+class SightingUnit:
+    """Also pictures the first sighting of each type in each band of range."""
+
+    def __init__(self, observe: Callable[[StereoFrame], list[Sighting]], shapes: dict[str, Mesh]) -> None:
+        self._observe, self._shapes = observe, shapes
+        self._pictured: set[tuple[str, int]] = set()
+
+    def handle(self, message: Message | Measurement) -> Sequence[Message]:
+        if not isinstance(message, StereoFrame):
+            return []
+        sightings, pictures = self._observe(message), []
+        for sighting in sightings:
+            band = sighting.type, int(np.log2(1 + length(sighting.body_T_target.pose)) * 1.5)
+            if band not in self._pictured and sighting.type in self._shapes:
+                self._pictured.add(band)
+                image = self.draw(message, [sighting])
+                scale = min(PICTURE_WIDTH / image.shape[1], 1.0)
+                image = cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+                pictures.append(
+                    Picture(sighting, cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, 88])[1].tobytes())
+                )
+        return [*sightings, *pictures]
+
+    def draw(self, frame: StereoFrame, sightings: list[Sighting]) -> Array:
+        known = [sighting for sighting in sightings if sighting.type in self._shapes]
+        bodies = [(self._shapes[each.type], frame.body_T_camera.between(each.body_T_target.pose)) for each in known]
+        return outlined(frame.left, frame.camera, bodies)

@@ -1,0 +1,100 @@
+"""Our values as standard ROS messages."""
+
+import array
+import math
+from collections.abc import Iterable
+
+import numpy as np
+from builtin_interfaces.msg import Time
+from geometry_msgs.msg import Point, Pose, PoseStamped, PoseWithCovariance, Quaternion, TransformStamped, Vector3
+from gtsam import Pose3
+from nav_msgs.msg import Odometry, Path
+from sensor_msgs.msg import Image, PointCloud2, PointField
+from std_msgs.msg import Header, UInt8MultiArray
+from visualization_msgs.msg import Marker
+
+from markerless_slam.core.cloud import Cloud
+from markerless_slam.core.geometry import Array, UncertainPose, to_row
+from markerless_slam.core.messages import LocalPose
+
+
+def header(stamp: float, frame: str) -> Header:
+    seconds = math.floor(stamp)
+    return Header(stamp=Time(sec=seconds, nanosec=min(round((stamp - seconds) * 1e9), 10**9 - 1)), frame_id=frame)
+
+
+def byte_array(data: bytes) -> UInt8MultiArray:
+    return UInt8MultiArray(data=array.array("B", data))  # rclpy would check plain bytes one by one
+
+
+def pose(value: Pose3) -> Pose:
+    x, y, z, qx, qy, qz, qw = to_row(value).tolist()
+    return Pose(position=Point(x=x, y=y, z=z), orientation=Quaternion(x=qx, y=qy, z=qz, w=qw))
+
+
+def pose_with_covariance(value: UncertainPose) -> PoseWithCovariance:
+    """ROS puts translation first, and both parts about the parent's axes."""
+    reorder = np.kron([[0, 1], [1, 0]], value.pose.rotation().matrix())
+    return PoseWithCovariance(pose=pose(value.pose), covariance=(reorder @ value.covariance @ reorder.T).ravel())
+
+
+def transform(stamp: float, parent: str, child: str, value: Pose3) -> TransformStamped:
+    message = TransformStamped(header=header(stamp, parent), child_frame_id=child)
+    message.transform.translation, message.transform.rotation = _vector(value.translation()), pose(value).orientation
+    return message
+
+
+def odometry(value: LocalPose, parent: str, child: str) -> Odometry:
+    message = Odometry(
+        header=header(value.stamp, parent), child_frame_id=child, pose=pose_with_covariance(value.odom_T_body)
+    )
+    message.twist.twist.angular, message.twist.twist.linear = _vector(value.twist[:3]), _vector(value.twist[3:])
+    return message
+
+
+def path(top: Header, poses: Iterable[tuple[float, Pose3]]) -> Path:
+    stamped = [PoseStamped(header=header(stamp, top.frame_id), pose=pose(value)) for stamp, value in poses]
+    return Path(header=top, poses=stamped)
+
+
+def member_markers(top: Header, name: str, value: Pose3) -> list[Marker]:
+    """Return an arrow at the member's pose, and its name above that."""
+    above = Pose3(value.rotation(), value.translation() + np.array([0.0, 0.0, 1.2]))
+    arrow = Marker(header=top, ns=name, id=0, type=Marker.ARROW, pose=pose(value), scale=Vector3(x=1.0, y=0.15, z=0.15))
+    label = Marker(
+        header=top, ns=name, id=1, type=Marker.TEXT_VIEW_FACING, pose=pose(above), scale=Vector3(z=0.4), text=name
+    )
+    for marker in (arrow, label):
+        marker.color.r, marker.color.g, marker.color.a = 1.0, 0.6, 1.0
+    return [arrow, label]
+
+
+def point_cloud(top: Header, clouds: list[Cloud]) -> PointCloud2:
+    """RViz reads `rgb` as the bytes blue, green, red and one more."""
+    points = np.vstack([cloud.points for cloud in clouds], dtype="<f4")
+    colours = np.pad(np.vstack([cloud.colours for cloud in clouds]), ((0, 0), (0, 1)))
+    names = "x", "y", "z", "rgb"
+    return PointCloud2(
+        header=top,
+        height=1,
+        width=len(points),
+        fields=[
+            PointField(name=name, offset=4 * i, datatype=PointField.FLOAT32, count=1) for i, name in enumerate(names)
+        ],
+        point_step=16,
+        row_step=16 * len(points),
+        data=array.array("B", np.hstack([points.view(np.uint8), colours]).tobytes()),
+        is_dense=True,
+    )
+
+
+def image(top: Header, bgr: Array) -> Image:
+    height, width = bgr.shape[:2]
+    return Image(
+        header=top, height=height, width=width, encoding="bgr8", step=3 * width, data=array.array("B", bgr.tobytes())
+    )
+
+
+def _vector(values: Array) -> Vector3:
+    x, y, z = values.tolist()
+    return Vector3(x=x, y=y, z=z)
