@@ -20,11 +20,13 @@ from markerless_slam.core.sightings import pixel_jacobian
 from markerless_slam.markerless.crop import bounding_box, shrunk
 
 # The model's size in pixels at each level, and the steps taken there.
-LEVELS = ((28, 4), (64, 4), (170, 4))
+LEVELS = ((60, 8), (130, 4))
 FACETS = 20
 LENS_BLUR = 0.6
-# Neighbouring pixels err together, as do a facet's edges, so the fit's own covariance is too small.
-INFLATION = 4.0**2
+# The pixels along an edge err together, so however many there are, they are worth about this many.
+INDEPENDENT_PIXELS = 40
+# The tones take up part of any misfit, which shortens every step.
+OVERSHOOT = 1.5
 _LINEAR = ((np.arange(256) / 255) ** 2.2).astype(np.float32)
 
 
@@ -61,7 +63,7 @@ class Refiner:
                     return None
                 fit, moved = stepped
                 pose = fit.camera_T_target.pose
-                if moved < 0.02:
+                if moved < 0.03:
                     break
             last_factor = factor
         return fit
@@ -75,7 +77,7 @@ class Refiner:
             return None
         coverage = cv2.GaussianBlur(coverage, (3, 3), blur)
         depth = cv2.erode(depth, np.ones((3, 3), np.uint8))  # an edge belongs to the nearer surface
-        near = np.isfinite(depth) & (depth < 1e30)
+        near = depth < 1e30
         tones = _tones(image, coverage, near)
         drawn = np.maximum(np.einsum("hwk,hwk->hw", coverage, tones), 1e-4)
 
@@ -99,14 +101,14 @@ class Refiner:
         weights = 1 / variances / (1 + residuals**2 / (4 * variances))
         information = (jacobian.T * weights) @ jacobian
         covariance = np.linalg.inv(information + np.diag([10.0] * 3 + [1 / self._shape.radius**2] * 3))
-        change = covariance @ (jacobian.T * weights) @ residuals
+        change = OVERSHOOT * covariance @ (jacobian.T * weights) @ residuals
 
         observed = np.stack([_derivative(seen, axis) for axis in (0, 1)], -1)[edges]
         support = float(
             (observed * gradient[edges]).sum() / (np.linalg.norm(observed) * np.linalg.norm(gradient[edges]) + 1e-9)
         )
         moved = float(np.sqrt(np.square(motion @ change).sum(1).mean()))
-        return Fit(UncertainPose(pose * Pose3.Expmap(change), INFLATION * covariance), support), moved
+        return Fit(UncertainPose(pose * Pose3.Expmap(change), len(residuals) / INDEPENDENT_PIXELS * covariance), support), moved
 
 
 def _derivative(image: Array, axis: int) -> Array:

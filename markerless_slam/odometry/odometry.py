@@ -34,7 +34,7 @@ VISION_GATE = 400.0
 WHEEL_SLIP = 0.1
 WHEEL_GATE = 16.8
 # Errors of calibration persist, which the filter cannot know: per root metre, and per root radian.
-DRIFT_METRES, DRIFT_RADIANS = 0.003, 0.0005
+DRIFT_METRES, DRIFT_RADIANS = 0.008, 0.0007
 
 
 class Odometry:

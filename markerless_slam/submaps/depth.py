@@ -9,7 +9,7 @@ from markerless_slam.core.measurements import StereoFrame
 from markerless_slam.core.stereo import Rig
 
 WIDEST = 640
-DISPARITIES, LEAST_DISPARITY = 64, 14
+DISPARITIES, LEAST_DISPARITY = 96, 18
 STRIDE = 2
 
 

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import small_gicp
 from gtsam import Pose3, Rot3
+from scipy import ndimage
 from scipy.spatial import KDTree
 
 from markerless_slam.core.cloud import Cloud
@@ -18,7 +19,7 @@ from markerless_slam.core.geometry import (
 )
 
 CELL_SPACINGS = 2.0
-RELIEF_CELLS = 4.0
+RELIEF_CELLS, RELIEF_HEIGHT_CELLS, TALLEST_CELLS = 3.0, 0.3, 3.5
 LEAST_SHARED_CELLS = 600
 LEAST_CORRELATION, LEAST_LEAD = 0.45, 0.15
 TURN_STEP = 0.02
@@ -63,21 +64,18 @@ def _search(target: Array, source: Array, window: UncertainPose, cell: float) ->
     covariance = window.between_frames(Pose3(), Pose3(Rot3(), pivot)).covariance
     wanted = 3 * np.sqrt([covariance[2, 2], np.trace(covariance[3:5, 3:5]) / cell**2])
     radians, cells = np.clip(wanted, LEAST_WINDOW, WIDEST_WINDOW)
-    reach, corner = int(cells), target[:, :2].min(0)
-    shape = tuple((np.ptp(target[:, :2], axis=0) / cell).astype(int) + 1)
-    fixed = [
-        cv2.copyMakeBorder(layer, *[reach] * 4, cv2.BORDER_CONSTANT) for layer in _relief(target, corner, shape, cell)
-    ]
+    reach, fixed, moving = int(cells), _Relief(target, cell), _Relief(source, cell)
+    padded = [cv2.copyMakeBorder(layer, reach, reach, reach, reach, cv2.BORDER_CONSTANT) for layer in fixed.layers]
 
     poses, scores = [], []
     for turn in np.arange(-radians, radians + TURN_STEP / 2, TURN_STEP):
         rotation = Rot3.Yaw(window.pose.rotation().yaw() + turn)
         poses.append(Pose3(rotation, window.pose.transformFrom(pivot) - rotation.rotate(pivot)))
-        scores.append(_correlation(*fixed, *_relief(transform(poses[-1], source), corner, shape, cell)))
+        scores.append(_correlation(*padded, *moving.on_grid_of(fixed, poses[-1])))
     volume = np.array(scores)
-    index, x, y = map(int, np.unravel_index(volume.argmax(), volume.shape))
-    best = volume[index, x, y]
-    volume[:, max(x - 3, 0) : x + 4, max(y - 3, 0) : y + 4] = 0
+    index, y, x = map(int, np.unravel_index(volume.argmax(), volume.shape))
+    best = volume[index, y, x]
+    volume[:, max(y - 3, 0) : y + 4, max(x - 3, 0) : x + 4] = 0
     if best < max(LEAST_CORRELATION, volume.max() + LEAST_LEAD):
         return None
     pose = Pose3(Rot3(), np.array([x - reach, y - reach, 0.0]) * cell) * poses[index]
@@ -87,16 +85,30 @@ def _search(target: Array, source: Array, window: UncertainPose, cell: float) ->
     return Pose3(Rot3(), np.array([0.0, 0.0, rise])) * pose
 
 
-def _relief(points: Array, corner: Array, shape: tuple[int, ...], cell: float) -> tuple[Array, Array]:
-    """Return each cell's height over its surroundings, and which cells were seen."""
-    cells = np.floor((points[:, :2] - corner) / cell).astype(int)
-    inside = ((cells >= 0) & (cells < shape)).all(1)
-    flat = np.ravel_multi_index(tuple(cells[inside].T), shape)
-    counts, sums = (np.bincount(flat, weights, np.prod(shape)).reshape(shape) for weights in (None, points[inside, 2]))
-    heights, seen = (sums / np.maximum(counts, 1)).astype(np.float32), (counts > 0).astype(np.float32)
-    around = cv2.GaussianBlur(heights, (0, 0), RELIEF_CELLS) / (cv2.GaussianBlur(seen, (0, 0), RELIEF_CELLS) + 1e-6)
-    # Saturating keeps one boulder, or a teammate that has since driven off, from deciding alone.
-    return np.tanh((heights - around) / (0.4 * cell)) * seen, seen
+class _Relief:
+    """Images, x along the columns, of each cell's height over its surroundings and of which cells were seen."""
+
+    def __init__(self, points: Array, cell: float) -> None:
+        corner = points[:, :2].min(0)
+        self._cell_from_point = np.array([[1, 0, -corner[0]], [0, 1, -corner[1]], [0, 0, cell]]) / cell
+        columns, rows = np.rint((points[:, :2] - corner) / cell).astype(int).T
+        heights, seen = np.zeros((2, rows.max() + 1, columns.max() + 1), np.float32)
+        flat = np.ravel_multi_index((rows, columns), heights.shape)
+        occupied = np.unique(flat)
+        heights.flat[occupied], seen.flat[occupied] = ndimage.median(points[:, 2], flat, occupied), 1.0
+        ground = seen
+        for _ in range(3):  # rocks are no part of the surroundings
+            blurred = [cv2.GaussianBlur(layer, (0, 0), RELIEF_CELLS) for layer in (heights * ground, ground)]
+            relief = (heights - blurred[0] / (blurred[1] + 1e-9)) / (RELIEF_HEIGHT_CELLS * cell)
+            ground = seen / (1 + relief**2)
+        # What stands tall may be a teammate that has since driven off. Saturating keeps one boulder from deciding.
+        seen *= np.abs(relief) < TALLEST_CELLS / RELIEF_HEIGHT_CELLS
+        self.layers = np.tanh(relief) * seen, seen
+
+    def on_grid_of(self, other: "_Relief", other_T_own: Pose3) -> list[Array]:
+        planar = other_T_own.matrix()[np.ix_([0, 1, 3], [0, 1, 3])]
+        warp = (other._cell_from_point @ planar @ np.linalg.inv(self._cell_from_point))[:2]
+        return [cv2.warpAffine(layer, warp, other.layers[0].shape[::-1]) for layer in self.layers]
 
 
 def _correlation(fixed: Array, fixed_seen: Array, moving: Array, moving_seen: Array) -> Array:
