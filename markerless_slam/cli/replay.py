@@ -58,12 +58,12 @@ def replay_into(
         robots = {}
         for name in recording.streams:
             journal = stack.enter_context(closing(Journal(folder and folder / name / FILE_NAME, team)))
-            robots[name] = Robot(units[name], BackEnd(team, Run(name, run_id), journal))
+            robots[name] = stack.enter_context(closing(Robot(units[name], BackEnd(team, Run(name, run_id), journal))))
         label = f"replaying without {','.join(without)}" if without else "replaying"
         with progress(total=recording.frames, desc=label, unit="frame") as bar:
             replay(robots, chain(lead_in, measurements), bar.update)
         costs = {
-            "seconds_per_stage": {name: dict(robot.seconds) for name, robot in robots.items()},
+            "seconds_per_stage": {name: robot.seconds for name, robot in robots.items()},
             "bytes_sent": {name: robot.bytes_sent for name, robot in robots.items()},
         }
         return Outcome.of_robots([robot.back_end for robot in robots.values()]), costs

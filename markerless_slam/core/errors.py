@@ -12,11 +12,12 @@ class InputError(Exception):
 @contextmanager
 def reading(path: Path | str, *causes: type[Exception]) -> Iterator[None]:
     """Blame `path` for the usual parsing errors, and for any of `causes`, raised in the block."""
+    blamed: tuple[type[Exception], ...] = (ValueError, IndexError, TypeError, *causes)
     try:
         yield
     except OSError as error:
         raise InputError(f"{error.filename or path}: {error.strerror or error}") from error
     except KeyError as error:
         raise InputError(f"{path}: {error} is missing") from error
-    except (ValueError, IndexError, TypeError, *causes) as error:
+    except blamed as error:
         raise InputError(f"{path}: {error}") from error

@@ -77,7 +77,8 @@ def from_xyz_rpy(xyz: Sequence[float] | Array, rpy: Sequence[float] | Array = (0
 
 def to_row(pose: Pose3) -> Array:
     """Return x, y, z, qx, qy, qz, qw."""
-    return np.concatenate([pose.translation(), pose.rotation().toQuaternion().coeffs()])
+    quaternion: Any = pose.rotation().toQuaternion()
+    return np.concatenate([pose.translation(), quaternion.coeffs()])
 
 
 def from_row(row: Sequence[float] | Array) -> Pose3:

@@ -1,9 +1,11 @@
 """The team file: who is in the team, what they look like, and where their sensors publish."""
 
+from collections.abc import Hashable
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
+import yaml
 from gtsam import Pose3
 from msgspec import Meta, Struct, field
 
@@ -108,9 +110,18 @@ class Team(Section, frozen=True):
         return [name for name in self.members if not self.type_of(name).static]
 
 
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        """PyYAML would silently drop the first of two members with one name."""
+        keys = [key.value for key, _ in node.value]
+        if repeated := [key for key in keys if keys.count(key) > 1]:
+            raise ValueError(f"{repeated[0]} is given twice in the block at line {node.start_mark.line + 1}")
+        return super().construct_mapping(node, deep)
+
+
 def read_yaml(path: Path, expected: type[Parsed]) -> Parsed:
-    with reading(path):
+    with reading(path, yaml.YAMLError, RecursionError):
         if not (text := path.read_bytes()).strip():
             raise InputError(f"{path}: the file is empty")
         # Not strict, because YAML reads 2e-4 as text.
-        return msgspec.yaml.decode(text, type=expected, strict=False)
+        return msgspec.convert(yaml.load(text, _Loader), expected, strict=False)

@@ -43,7 +43,7 @@ class PoseNetwork:
         )
         if not found or len(inliers) < LEAST_CELLS / 2:
             return None
-        chosen = inliers.ravel()
+        chosen = inliers.ravel().astype(int)
         turn, shift = cv2.solvePnPRefineLM(points[chosen], pixels[chosen], view.camera.matrix, np.zeros(4), turn, shift)
         view_T_target = Pose3(Rot3.Expmap(turn.ravel()), shift.ravel())
         if not view_T_target.transformFrom(self._shape.centre)[2] > self._shape.radius / 2:

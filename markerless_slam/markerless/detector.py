@@ -23,7 +23,8 @@ class Detector:
 
     def sweep(self, image: Array) -> list[Array]:
         """Return boxes (left, top, right, bottom), the surest first."""
-        found, level = [], image
+        found: list[Array] = []
+        level = image
         while not found or min(level.shape[:2]) >= SMALLEST_LEVEL:
             found.append(self._detect(level, image.shape[1] / level.shape[1]))
             level = cv2.resize(level, None, fx=1 / PYRAMID_STEP, fy=1 / PYRAMID_STEP, interpolation=cv2.INTER_AREA)

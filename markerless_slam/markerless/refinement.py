@@ -108,7 +108,9 @@ class Refiner:
             (observed * gradient[edges]).sum() / (np.linalg.norm(observed) * np.linalg.norm(gradient[edges]) + 1e-9)
         )
         moved = float(np.sqrt(np.square(motion @ change).sum(1).mean()))
-        return Fit(UncertainPose(pose * Pose3.Expmap(change), len(residuals) / INDEPENDENT_PIXELS * covariance), support), moved
+        return Fit(
+            UncertainPose(pose * Pose3.Expmap(change), len(residuals) / INDEPENDENT_PIXELS * covariance), support
+        ), moved
 
 
 def _derivative(image: Array, axis: int) -> Array:

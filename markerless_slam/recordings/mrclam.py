@@ -9,7 +9,7 @@ from gtsam import Pose3
 
 from markerless_slam.core.errors import InputError
 from markerless_slam.core.geometry import UNKNOWN_SIGMA, UP, Array, UncertainPose, from_xyz_rpy, is_knot, to_row
-from markerless_slam.core.records import Record, Run, Sighting, Step
+from markerless_slam.core.records import AnyFact, Record, Run, Sighting, Step
 from markerless_slam.core.team_file import Team
 from markerless_slam.core.trajectory import Trajectory
 from markerless_slam.recordings.recording import RecordSet, Truth, read_table
@@ -35,7 +35,7 @@ def read_mrclam(folder: Path) -> RecordSet:
         )
         seen = read_table(folder / f"Robot{number}_Measurement.dat", 4, may_be_empty=True)
         others = {code: name for code, name in names.items() if name != run.robot}
-        facts = [*steps, *_sightings(seen, others, np.array([step.stamp for step in steps]))]
+        facts: list[AnyFact] = [*steps, *_sightings(seen, others, np.array([step.stamp for step in steps]))]
         records += [Record(run, index, fact) for index, fact in enumerate(sorted(facts, key=lambda fact: fact.stamp))]
         if (path := folder / f"Robot{number}_Groundtruth.dat").exists():
             stamps, x, y, heading = read_table(path, 4).T
@@ -53,7 +53,8 @@ def _steps(odometry: Array) -> Iterator[Step]:
     totals = (np.concatenate([[0], np.cumsum(rates[:-1] * np.diff(times))]) for rates in (speeds, turn_rates))
     distances, turns = (np.diff(np.interp(stamps, times, total)) for total in totals)
     start, still = float(stamps[0]), UncertainPose(Pose3(), np.zeros((6, 6)))
-    motion, path = still, []
+    motion = still
+    path: list[list[float]] = []
     yield Step(start, start, still, UP, PLANAR_SIGMA, np.zeros((0, 8), np.float32))
     for stamp, distance, turn in zip(stamps[1:].tolist(), distances, turns, strict=True):
         along = DRIFT_METRES[0] ** 2 * FRAME_SECONDS + DRIFT_METRES[1] ** 2 * abs(distance)

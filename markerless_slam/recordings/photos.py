@@ -27,7 +27,8 @@ class Photo:
     def load(self) -> tuple[Array, Camera]:
         image = read_image(self.path)
         with reading(self.path):
-            camera = Camera.from_matrix(*(self.size or (image.shape[1], image.shape[0])), self.matrix)
+            width, height = self.size or (image.shape[1], image.shape[0])
+            camera = Camera.from_matrix(width, height, self.matrix)
             checked_size(image, camera)
         if self.distortion.any():
             image = Rectifier(self.matrix, self.distortion, np.eye(3), camera)(image)
@@ -53,7 +54,10 @@ def list_photos(path: Path, camera_file: Path | None) -> list[Photo]:
     with reading(scene_cameras):
         cameras = json.loads(scene_cameras.read_bytes())
         matrices = [np.array(cameras[str(image_id)]["cam_K"], float).reshape(3, 3) for image_id in ids]
-    return [Photo(file, scene_id, *rest, np.zeros(5)) for file, *rest in zip(files, ids, matrices, strict=True)]
+    return [
+        Photo(file, scene_id, number, matrix, np.zeros(5))
+        for file, number, matrix in zip(files, ids, matrices, strict=True)
+    ]
 
 
 def _read_camera(path: Path) -> tuple[Array, Array, tuple[int, int]]:

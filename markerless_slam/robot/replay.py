@@ -3,22 +3,33 @@
 import heapq
 import math
 import time
-from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 
 from markerless_slam.core.measurements import Measurement, StereoFrame
 from markerless_slam.core.messages import End, Message, Packet, Tick
 from markerless_slam.robot.back_end import BackEnd
-from markerless_slam.robot.units import Unit, receivers
+from markerless_slam.robot.units import INPUTS, Unit, receivers
 
 RADIO_DELAY = 0.1
+FRAMES_AHEAD = 40
 
 
 class Robot:
+    """Units that take nothing but frames work ahead, each in a thread; their results wait for the frame's turn."""
+
     def __init__(self, front_units: dict[str, Unit], back_end: BackEnd) -> None:
         self.back_end, self._units = back_end, front_units | {"graph": back_end}
-        self.seconds: Counter[str] = Counter()
+        self._workers = {name: ThreadPoolExecutor(1) for name in front_units if INPUTS[name] == (StereoFrame,)}
+        self._prepared: dict[str, deque[Future[Sequence[Message]]]] = {name: deque() for name in self._workers}
+        self.seconds = dict.fromkeys(self._units, 0.0)
         self.bytes_sent = 0
+
+    def prepare(self, frame: StereoFrame) -> None:
+        """Announce a frame, before it is handled."""
+        for name, worker in self._workers.items():
+            self._prepared[name].append(worker.submit(self._work, name, frame))
 
     def handle(self, message: Message | Measurement) -> list[bytes]:
         """Run the units until they have nothing left to tell each other; return the packets for the radio."""
@@ -26,16 +37,27 @@ class Robot:
         queue = deque((receiver, message) for receiver in receivers(message, None))
         while queue:
             name, message = queue.popleft()
-            if name in self._units:
-                began = time.perf_counter()
-                for result in self._units[name].handle(message):
-                    if isinstance(result, Packet):
-                        packets.append(result.data)
-                    else:
-                        queue.extend((receiver, result) for receiver in receivers(result, name))
-                self.seconds[name] += time.perf_counter() - began  # type: ignore[assignment]
+            if name not in self._units:
+                continue
+            for result in (
+                self._prepared[name].popleft().result() if name in self._workers else self._work(name, message)
+            ):
+                if isinstance(result, Packet):
+                    packets.append(result.data)
+                else:
+                    queue.extend((receiver, result) for receiver in receivers(result, name))
         self.bytes_sent += sum(map(len, packets))
         return packets
+
+    def close(self) -> None:
+        for worker in self._workers.values():
+            worker.shutdown(cancel_futures=True)
+
+    def _work(self, name: str, message: Message | Measurement) -> Sequence[Message]:
+        began = time.perf_counter()
+        results = self._units[name].handle(message)
+        self.seconds[name] += time.perf_counter() - began
+        return results
 
 
 def merged(
@@ -73,7 +95,7 @@ def replay(
                 if name != sender:
                     give(name, Packet(data))
 
-    for name, measurement in measurements:
+    for name, measurement in _announced(robots, measurements):
         now = max(now, measurement.stamp)
         deliver(now)
         if now >= next_tick:
@@ -86,3 +108,19 @@ def replay(
     for name in robots:
         give(name, End())
     deliver(math.inf)
+
+
+def _announced(
+    robots: Mapping[str, Robot], measurements: Iterable[tuple[str, Measurement]]
+) -> Iterator[tuple[str, Measurement]]:
+    waiting: deque[tuple[str, Measurement]] = deque()
+    frames = 0
+    for name, measurement in measurements:
+        waiting.append((name, measurement))
+        if isinstance(measurement, StereoFrame):
+            robots[name].prepare(measurement)
+            frames += 1
+        while frames > FRAMES_AHEAD:
+            frames -= isinstance(waiting[0][1], StereoFrame)
+            yield waiting.popleft()
+    yield from waiting

@@ -75,17 +75,19 @@ class UnitNode(Node):
         name = self.unit_name
         wanted = [other for other in INPUTS if other != name and name in ("graph", "odometry")] or ["graph"]
         self._inboxes = {other: self.create_publisher(UInt8MultiArray, f"{other}/inbox", INBOX_QOS) for other in wanted}
-        self.create_subscription(
-            UInt8MultiArray, "~/inbox", lambda m: self._enqueue([codec.decode(m.data, Message)]), INBOX_QOS
-        )
+        self.create_subscription(UInt8MultiArray, "~/inbox", self._from_neighbour, INBOX_QOS)
         if name == "graph":
             self._radio = self.create_publisher(UInt8MultiArray, RADIO_TOPIC, 200)
-            self.create_subscription(
-                UInt8MultiArray, RADIO_TOPIC, lambda m: self._enqueue([Packet(m.data.tobytes())]), 200
-            )
+            self.create_subscription(UInt8MultiArray, RADIO_TOPIC, self._from_radio, 200)
             self.create_timer(1.0, lambda: self._enqueue([Tick()]))
         else:
             SensorSubscriptions(self, self.team, self.robot, name == "odometry", self._enqueue)
+
+    def _from_neighbour(self, message: UInt8MultiArray) -> None:
+        self._enqueue([codec.decode(message.data, Message)])
+
+    def _from_radio(self, message: UInt8MultiArray) -> None:
+        self._enqueue([Packet(message.data.tobytes())])
 
     def _enqueue(self, messages: Iterable[Message | Measurement]) -> None:
         self._arrivals += 1

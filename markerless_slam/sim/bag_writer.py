@@ -94,7 +94,7 @@ class _Cameras:
         return [self._imager.develop(radiance, gain, (smear[1], smear[0])) for radiance in radiances]
 
 
-def _make(kind: str, *fields: object) -> Any:
+def _make(kind: str, *fields: Any) -> Any:
     return _STORE.types[kind.replace("/", "/msg/")](*fields)
 
 

@@ -16,7 +16,7 @@ _OFFSETS = tuple(sum((SIZE >> finer) ** 2 for finer in range(level)) for level i
 
 def fractal_noise(rng: np.random.Generator, size: int, octaves: int, falloff: float = 1.0) -> Array:
     """Return noise of unit variance; each finer octave has `falloff` times the amplitude of the last."""
-    noise = np.zeros((size >> octaves,) * 2, np.float32)
+    noise: Array = np.zeros((size >> octaves,) * 2, np.float32)
     for octave in range(octaves):
         noise = cv2.pyrUp(noise)
         noise += rng.standard_normal(noise.shape, np.float32) * falloff**octave

@@ -88,7 +88,7 @@ def fit_array(camera: Camera, tags: list[tuple[TagMount, Array]]) -> UncertainPo
 
 
 def _refined(camera: Camera, start: Pose3, points: Array, pixels: Array) -> tuple[float, Pose3]:
-    turn, shift = Rot3.Logmap(start.rotation()).reshape(3, 1), start.translation().reshape(3, 1).copy()
-    turn, shift = cv2.solvePnPRefineLM(points, pixels, camera.matrix, np.zeros(4), turn, shift)
+    initial = np.array([Rot3.Logmap(start.rotation()), start.translation()])[..., None]
+    turn, shift = cv2.solvePnPRefineLM(points, pixels, camera.matrix, np.zeros(4), initial[0], initial[1])
     pose = Pose3(Rot3.Expmap(turn.ravel()), shift.ravel())
     return float(np.square(camera.project(transform(pose, points)) - pixels).sum()), pose

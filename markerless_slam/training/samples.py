@@ -88,7 +88,7 @@ def augment_pose(sample: Sample, rng: np.random.Generator) -> Sample:
     """Crop as a sloppy detector would, from as far away as a robot may be."""
     image, label = sample
     middle = (POSE_RENDER_PIXELS - 1) / 2
-    warp = cv2.getRotationMatrix2D((middle, middle), rng.normal(0, 3), np.exp(rng.normal(0, 0.08)))
+    warp: Array = cv2.getRotationMatrix2D((middle, middle), rng.normal(0, 3), np.exp(rng.normal(0, 0.08)))
     warp[:, 2] += rng.normal(0, 4, 2) - (POSE_RENDER_PIXELS - CROP_PIXELS) / 2
     image = cv2.warpAffine(image, warp, (CROP_PIXELS,) * 2, borderMode=cv2.BORDER_REPLICATE)
     cells = CROP_PIXELS // POSE_STRIDE

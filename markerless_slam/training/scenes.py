@@ -114,7 +114,7 @@ class SceneMaker:
         return self._imager.develop(radiance, gain), raster
 
     def _pick(self, options: Sequence[Option]) -> Option:
-        return options[self.rng.integers(len(options))]
+        return options[int(self.rng.integers(len(options)))]
 
     def _stand(self, mesh: Mesh, xy: Array) -> Pose3:
         z = self._terrain.height(xy) - mesh.bounds[0, 2]

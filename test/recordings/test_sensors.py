@@ -1,0 +1,81 @@
+from types import SimpleNamespace as Fields
+
+import cv2
+import numpy as np
+import pytest
+from helpers import close
+
+from markerless_slam.core.errors import InputError
+from markerless_slam.core.geometry import from_xyz_rpy, to_row
+from markerless_slam.core.team_file import Team
+from markerless_slam.recordings.sensors import SensorDecoder
+
+MATRIX = np.array([[100.0, 0, 32], [0, 100, 24], [0, 0, 1]])
+BGR = np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8)
+
+
+def header(stamp, frame="camera"):
+    return Fields(stamp=Fields(sec=int(stamp), nanosec=round(stamp % 1 * 1e9)), frame_id=frame)
+
+
+def tf(stamp, parent, child, pose):
+    x, y, z, qx, qy, qz, qw = to_row(pose)
+    moved = Fields(translation=Fields(x=x, y=y, z=z), rotation=Fields(x=qx, y=qy, z=qz, w=qw))
+    return Fields(transforms=[Fields(header=header(stamp, parent), child_frame_id=child, transform=moved)])
+
+
+def info(offset, distortion=(0, 0, 0, 0, 0)):
+    projection = np.column_stack([MATRIX, [-100 * offset, 0, 0]]).ravel()
+    lens = {"d": distortion, "k": MATRIX.ravel(), "r": np.eye(3).ravel(), "p": projection}
+    return Fields(header=header(0), width=64, height=48, distortion_model="plumb_bob", **lens)
+
+
+def image(stamp, pixels=BGR, encoding="bgr8", padding=0):
+    rows = np.pad(pixels.reshape(48, -1), ((0, 0), (0, padding)))
+    return Fields(header=header(stamp), height=48, width=64, encoding=encoding, step=rows.shape[1], data=rows.tobytes())
+
+
+def decoder(**lens):
+    made = SensorDecoder(Team.of_robots(["r"]), "r")
+    made.add("/tf_static", tf(0, "head", "camera", from_xyz_rpy((0.1, 0, 0))))
+    made.add("/r/tf", tf(0, "base_link", "head", from_xyz_rpy((0, 0, 1))))
+    made.add("/r/left/camera_info", info(0, **lens))
+    made.add("/r/right/camera_info", info(0.2, **lens))
+    return made
+
+
+def pair(made, message):
+    return made.add("/r/left/image_raw", message) + made.add("/r/right/image_raw", message)
+
+
+def test_a_frame_waits_for_the_heads_pose_and_skips_an_unpaired_image():
+    made = decoder()
+    assert made.add("/r/left/image_raw", image(0.05)) + pair(made, image(0.1)) == []
+    (frame,) = made.add("/r/tf", tf(0.2, "base_link", "head", from_xyz_rpy((0, 0, 1), (0, 0, 0.4))))
+    assert (frame.stamp, frame.baseline) == (pytest.approx(0.1), pytest.approx(0.2))
+    assert close(frame.body_T_camera, from_xyz_rpy((0.1 * np.cos(0.2), 0.1 * np.sin(0.2), 1), (0, 0, 0.2)), 1e-9, 1e-9)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "pixels"), [("bgr8", BGR), ("rgb8", BGR[..., ::-1]), ("rgba8", BGR[..., [2, 1, 0, 0]])]
+)
+def test_encodings_with_padded_rows_give_the_same_image(encoding, pixels):
+    (frame,) = pair(decoder(), image(0, pixels, encoding, padding=5))
+    assert np.array_equal(frame.left, BGR)
+
+
+def test_a_raw_image_is_undistorted():
+    distortion, raw = np.array([-0.9, 0, 0, 0, 0]), np.zeros((48, 64), np.uint8)
+    u, v = cv2.projectPoints(np.array([[0.28, 0.2, 1]]), np.zeros(3), np.zeros(3), MATRIX, distortion)[0].ravel()
+    raw[round(v), round(u)] = 255
+    (frame,) = pair(decoder(distortion=distortion), image(0, raw, "mono8"))
+    assert cv2.minMaxLoc(frame.left)[3] == (60, 44)
+
+
+def test_faults_name_their_topic():
+    with pytest.raises(InputError, match=r"/r/left/image_raw .*'yuv422'"):
+        _ = pair(decoder(), image(0, encoding="yuv422"))[0].left
+    made = SensorDecoder(Team.of_robots(["r"]), "r")
+    assert made.lacking() == "no messages on /r/left/image_raw"
+    with pytest.raises(InputError, match=r"/r/right/camera_info: P\[3\]"):
+        made.add("/r/right/camera_info", info(0))

@@ -1,0 +1,42 @@
+import numpy as np
+from gtsam import Pose3
+from helpers import close
+
+from markerless_slam.core.camera import look_at
+from markerless_slam.core.cloud import Cloud
+from markerless_slam.core.geometry import UP, UncertainPose, from_xyz_rpy, isotropic, transform
+from markerless_slam.submaps.depth import stereo_points
+from markerless_slam.submaps.matching import match
+
+OWN_T_OTHER = from_xyz_rpy((2.0, 1.0, 0.1), (0.05, -0.03, 3.0))
+PREDICTED = UncertainPose(OWN_T_OTHER * from_xyz_rpy((0.5, -0.4, 0.2), (0, 0, 0.06)), isotropic(0.04, 0.4))
+
+
+def ground(rocks_seed, own_T_cloud, rocks=60):
+    """Sample a field of rocks afresh, as a second robot would."""
+    centres = np.random.default_rng(rocks_seed).uniform(-4, 4, (rocks, 2))
+    rng = np.random.default_rng([rocks_seed, round(own_T_cloud.x())])
+    xy = rng.uniform(-4, 4, (25_000, 2))
+    z = 0.15 * np.exp(-np.square(xy[:, None] - centres).sum(2) / 0.03).sum(1) + rng.normal(0, 0.005, len(xy))
+    return Cloud(np.column_stack([xy, z]), np.zeros((len(xy), 3), np.uint8), 0.05, UP).moved(own_T_cloud.inverse())
+
+
+def test_rocks_seen_from_the_opposite_side_fix_the_pose():
+    found = match(ground(0, Pose3()), ground(0, OWN_T_OTHER), PREDICTED)
+    assert close(found.pose, OWN_T_OTHER, 0.02, 0.005)
+    assert found.mahalanobis_squared(OWN_T_OTHER) < 17
+
+
+def test_neither_flat_sand_nor_other_rocks_confirm_a_prediction():
+    assert match(ground(0, Pose3(), rocks=0), ground(0, OWN_T_OTHER, rocks=0), PREDICTED) is None
+    assert all(match(ground(0, Pose3()), ground(seed, OWN_T_OTHER), PREDICTED) is None for seed in range(1, 6))
+
+
+def test_stereo_points_lie_on_the_rendered_ground(world, photograph):
+    camera = look_at(np.array([12.0, 12, 1.1]), np.array([16.0, 12, 0]))
+    points, _, _ = stereo_points(photograph(camera))
+    u, v = np.rint(world.nominal_camera.project(points)).astype(int).T
+    true_depth = world.scene(0).rasterise(world.nominal_camera, camera).depth[v, u]
+    assert len(points) > 20_000
+    assert np.percentile(np.abs(points[:, 2] / true_depth - 1), 95) < 0.03
+    assert transform(camera, points)[:, 2].min() > -1.0

@@ -1,0 +1,78 @@
+import sqlite3
+
+import numpy as np
+import pytest
+
+from markerless_slam.core.errors import InputError
+from markerless_slam.core.messages import Blob, Packet
+from markerless_slam.core.records import Run, Verdict
+from markerless_slam.core.team_file import Team
+from markerless_slam.team.journal import Journal, read_journal
+from markerless_slam.team.protocol import Peer
+
+TEAM = Team.of_robots(["a", "b", "c"])
+HEARS = {"a": "b", "b": "ac", "c": "b"}  # a and c are out of each other's range
+
+
+def peer(name, team=TEAM, path=None):
+    return Peer(Run(name, "test"), team, Journal(path, team))
+
+
+def fact(number):
+    return Verdict(float(number), number, accepted=True)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_all_come_to_hold_the_same_records_through_loss_repeats_and_a_relay(seed):
+    rng, peers, air = np.random.default_rng(seed), {name: peer(name) for name in HEARS}, []
+
+    def send(sender, results):
+        packets = [result.data for result in results if isinstance(result, Packet)]
+        air.extend(
+            (hearer, data)
+            for data in packets
+            for hearer in HEARS[sender]
+            for _ in range(rng.choice(3, p=[0.3, 0.6, 0.1]))
+        )
+
+    for second in range(80):
+        for name, each in peers.items():
+            send(name, each.publish(fact(second)) if second < 30 else [])
+            send(name, each.tick())
+        while len(air) > 3:
+            hearer, data = air.pop(rng.integers(len(air)))
+            send(hearer, peers[hearer].receive(data))
+    for each in peers.values():
+        for name in peers:
+            assert [record.fact for record in each.log.records(Run(name, "test"), 0, 99)] == list(map(fact, range(30)))
+
+
+def test_a_blob_travels_only_when_asked_for_and_is_asked_for_again():
+    holder, asker, bystander, blob = peer("a"), peer("b"), peer("c"), Blob(b"features")
+    holder.journal.add_blob(blob)
+    assert isinstance(asker.fetch(blob.digest), Packet)  # and lost
+    (reply,) = (reply for packet in asker.tick() for reply in holder.receive(packet.data))
+    assert bystander.receive(reply.data) == []
+    assert asker.receive(reply.data) == [blob]
+    assert asker.fetch(blob.digest) == blob
+
+
+def test_strangers_and_noise_are_dropped():
+    listener, rng = peer("a"), np.random.default_rng(0)
+    assert listener.receive(peer("z", Team.of_robots(["z"])).publish(fact(0))[1].data) == []
+    assert all(listener.receive(rng.bytes(rng.integers(40))) == [] for _ in range(500))
+    assert listener.log.counts() == []
+
+
+def test_a_journal_that_is_still_open_can_be_read(tmp_path):
+    writer = peer("a", path=tmp_path / "what? #1" / "journal.db")
+    written = [writer.publish(fact(number))[0] for number in range(5)]
+    writer.journal.commit()
+    assert read_journal(tmp_path / "what? #1" / "journal.db") == (TEAM, written)
+
+
+def test_a_newer_journal_is_refused_by_name(tmp_path):
+    Journal(tmp_path / "journal.db", TEAM).close()
+    sqlite3.connect(tmp_path / "journal.db").execute("PRAGMA user_version = 99").connection.close()
+    with pytest.raises(InputError, match=r"journal\.db: journal format 99 needs a newer"):
+        read_journal(tmp_path / "journal.db")
