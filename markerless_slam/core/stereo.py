@@ -123,4 +123,4 @@ def fit_motion(
         weighted = (jacobian * weights[:, None, None]).reshape(-1, 6)
         covariance = np.linalg.inv(weighted.T @ jacobian.reshape(-1, 6) + 1e-6 * np.eye(6))
         second_T_first = second_T_first * Pose3.Expmap(covariance @ weighted.T @ residuals.ravel())
-    return UncertainPose(second_T_first, covariance * sigma**2).inverse(), inliers
+    return UncertainPose(second_T_first, covariance * sigma**2 * weights[inliers].mean()).inverse(), inliers

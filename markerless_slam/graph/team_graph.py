@@ -139,6 +139,8 @@ class TeamGraph:
         fact, target = self.measurements[key], self.verdicts[key].target
         observer = self.anchor(key[0], fact.stamp)
         if isinstance(fact, Sighting) and observer and target and self.is_fixed(target) and target not in self.fixed:
+            if target in self.team.members and not fact.oriented:
+                return False  # a member's heading may become the team frame's
             self.fixed[target] = self.solver.add_child(
                 observer.node, observer.node_T_body.pose * fact.body_T_target.pose
             )

@@ -146,7 +146,7 @@ class SightingUnit:
         sightings, pictures = self._observe(message), []
         for sighting in sightings:
             band = sighting.type, int(np.log2(1 + length(sighting.body_T_target.pose)) * 1.5)
-            if band not in self._pictured and sighting.type in self._shapes:
+            if band not in self._pictured and sighting.oriented and sighting.type in self._shapes:
                 self._pictured.add(band)
                 image = self.draw(message, [sighting])
                 scale = min(PICTURE_WIDTH / image.shape[1], 1.0)
@@ -157,6 +157,6 @@ class SightingUnit:
         return [*sightings, *pictures]
 
     def draw(self, frame: StereoFrame, sightings: list[Sighting]) -> Array:
-        known = [sighting for sighting in sightings if sighting.type in self._shapes]
+        known = [sighting for sighting in sightings if sighting.oriented and sighting.type in self._shapes]
         bodies = [(self._shapes[each.type], frame.body_T_camera.between(each.body_T_target.pose)) for each in known]
         return outlined(frame.left, frame.camera, bodies)

@@ -19,7 +19,7 @@ def fractal_noise(rng: np.random.Generator, size: int, octaves: int, falloff: fl
     noise: Array = np.zeros((size >> octaves,) * 2, np.float32)
     for octave in range(octaves):
         noise = cv2.pyrUp(noise)
-        noise += rng.standard_normal(noise.shape, np.float32) * falloff**octave
+        noise = noise + rng.standard_normal(noise.shape, np.float32) * falloff**octave
     return noise / noise.std()
 
 

@@ -8,7 +8,7 @@ import pupil_apriltags
 from gtsam import Pose3, Rot3
 
 from markerless_slam.core.camera import Camera
-from markerless_slam.core.geometry import Array, UncertainPose, transform
+from markerless_slam.core.geometry import UNKNOWN_SIGMA, Array, UncertainPose, angle, isotropic, transform
 from markerless_slam.core.measurements import StereoFrame
 from markerless_slam.core.records import Sighting
 from markerless_slam.core.sightings import TAG, Pace, in_body, pixel_jacobian
@@ -19,6 +19,7 @@ CORNER_SIGMA = 0.3
 WORST_CORNER_ERROR = 2.0
 # A second pose that explains the corners this nearly as well, in chi-square, cannot be ruled out.
 AMBIGUOUS = 12.0
+WORST_RADIANS = 0.35
 # In the detector's order: anticlockwise from the lower left of an upright tag.
 CORNERS = np.array([[-0.5, -0.5, 0.0], [0.5, -0.5, 0.0], [0.5, 0.5, 0.0], [-0.5, 0.5, 0.0]])
 
@@ -32,7 +33,7 @@ class TagDetector(pupil_apriltags.Detector):
 
     def corners(self, grey: Array) -> list[tuple[int, Array]]:
         """Return each tag's id and corners. AprilTag puts pixel centres at halves, and we at whole numbers."""
-        return [(tag.tag_id, tag.corners - 0.5) for tag in self.detect(grey) if tag.hamming <= 1]
+        return [(tag.tag_id, tag.corners - 0.5) for tag in self.detect(grey)]
 
 
 class Tags:
@@ -56,16 +57,18 @@ class Tags:
             if tag_id in self._mounts and times_seen[tag_id] == 1:
                 name, mount = self._mounts[tag_id]
                 arrays[name].append((mount, pixels))
-        fits = {name: fit_array(frame.camera, tags) for name, tags in arrays.items()}
-        return [
-            Sighting(frame.stamp, TAG, self._team.members[name].type, name, in_body(frame, fit))
-            for name, fit in fits.items()
-            if fit is not None
-        ]
+        sightings = []
+        for name, tags in arrays.items():
+            if fit := fit_array(frame.camera, tags):
+                seen, oriented = in_body(frame, fit[0]), fit[1]
+                if not oriented:
+                    seen = seen.between_frames(Pose3(), Pose3(seen.pose.rotation().inverse(), np.zeros(3)))
+                sightings.append(Sighting(frame.stamp, TAG, self._team.members[name].type, name, seen, oriented))
+        return sightings
 
 
-def fit_array(camera: Camera, tags: list[tuple[TagMount, Array]]) -> UncertainPose | None:
-    """Return camera_T_body. Where flat tags allow two poses, the covariance spans both."""
+def fit_array(camera: Camera, tags: list[tuple[TagMount, Array]]) -> tuple[UncertainPose, bool] | None:
+    """Return camera_T_body, and whether its rotation is known. Where flat tags allow two poses, it spans both."""
     points = np.vstack([transform(mount.body_T_tag, mount.size * CORNERS) for mount, _ in tags])
     pixels = np.vstack([corners for _, corners in tags])
     mount, corners = max(tags, key=lambda tag: cv2.contourArea(tag[1].astype(np.float32)))
@@ -81,10 +84,14 @@ def fit_array(camera: Camera, tags: list[tuple[TagMount, Array]]) -> UncertainPo
     variance = max(CORNER_SIGMA**2, error / (2 * len(points) - 6))
     jacobian = pixel_jacobian(camera, best, points).reshape(-1, 6)
     covariance = variance * np.linalg.inv(jacobian.T @ jacobian + 1e-6 * np.eye(6))
-    if other_error - error < AMBIGUOUS * variance:
-        flip = Pose3.Logmap(best.between(other))
-        covariance += np.outer(flip, flip)
-    return UncertainPose(best, covariance)
+    flip = best.between(other) if other_error - error < AMBIGUOUS * variance else Pose3()
+    if max(angle(flip), np.sqrt(np.trace(covariance[:3, :3]))) < WORST_RADIANS:
+        return UncertainPose(best, covariance + np.outer(Pose3.Logmap(flip), Pose3.Logmap(flip))), True
+    # The tags' own position is still known; the body's lies a lever away, in a direction that is not.
+    lever = float(np.linalg.norm(points.mean(0)))
+    position = isotropic(UNKNOWN_SIGMA, 0.3 * lever * max(angle(flip), WORST_RADIANS))
+    position[3:, 3:] += covariance[3:, 3:] + np.outer(flip.translation(), flip.translation()) / 4
+    return UncertainPose(best * Pose3(Rot3(), flip.translation() / 2), position), False
 
 
 def _refined(camera: Camera, start: Pose3, points: Array, pixels: Array) -> tuple[float, Pose3]:

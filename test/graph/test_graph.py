@@ -86,6 +86,14 @@ def test_positions_alone_merge_two_maps():
     assert is_true(graph, "b", truth("a", 0))
 
 
+def test_a_position_alone_does_not_give_the_team_frame():
+    seen = UncertainPose(from_xyz_rpy(truth("a", 1).between(LANDER).translation()), isotropic(UNKNOWN_SIGMA, 0.02))
+    position = Sighting(1.0, "tag", "lander", "lander", seen, oriented=False)
+    graph, online = run(team_of("a"), a=[position, sighting("a", "lander", 6)])
+    assert online["a"].stamps[0] > 6
+    assert is_true(graph, "a")
+
+
 def test_a_later_verdict_takes_a_factor_back():
     wrong = sighting("a", "lander", 1, error=from_xyz_rpy((3, 0, 0)))
     graph, _ = run(team_of("a"), a=[wrong, sighting("a", "lander", 5)])

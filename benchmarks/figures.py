@@ -1,0 +1,96 @@
+"""Prints the figures of docs/benchmarks.md. Give parts by name to run only those."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import gtsam
+import numpy as np
+
+from markerless_slam.core.camera import Camera
+from markerless_slam.markerless.estimator import Estimator
+from markerless_slam.markerless.model import Model
+from markerless_slam.recordings.images import list_images, read_image
+from markerless_slam.sim.cad import BUILT_IN, Cad
+from markerless_slam.training.evaluation import evaluate
+
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+UNTUNED_SEEDS = 101, 102, 103
+
+
+def command(out: Path, *arguments: object) -> tuple[dict[str, Any], float]:
+    began = time.perf_counter()
+    words = [sys.executable, "-m", "markerless_slam", *map(str, arguments), "--out", str(out), "--force"]
+    subprocess.run(words, check=True, stdout=subprocess.DEVNULL)
+    return json.loads((out / "summary.json").read_text()), time.perf_counter() - began
+
+
+def present(name: str) -> bool:
+    if not (found := (DATA / name).exists()):
+        print(f"{name}: skipped, as it is not in {DATA}")
+    return found
+
+
+def missions(out: Path) -> None:
+    keys = "sightings", "longest_range_m", "longest_robot_range_m", "longest_gap_s", "online_rmse_m", "final_rmse_m"
+    print("simulated; tags -> tags + markerless:", ", ".join(keys))
+    figures: dict[str, list[Any]] = {}
+    for seed in UNTUNED_SEEDS:
+        summary, seconds = command(out, "demo", "--seed", seed)
+        for robot in summary["robots"]:
+            arms = [[arm["robots"][robot][key] for key in keys] for arm in (summary["without_markerless"], summary)]
+            figures.setdefault(robot, []).append(np.array(arms, float))
+            print(f"seed {seed} {robot}:", *(f"{a:.4g} -> {b:.4g};" for a, b in figures[robot][-1].T))
+        print(f"seed {seed}: {seconds:.0f} s, loops {summary['loops']}", flush=True)
+    for robot, runs in figures.items():
+        print(f"mean {robot}:", *(f"{a:.4g} -> {b:.4g};" for a, b in np.nanmean(runs, 0).T))
+
+
+def recordings(out: Path) -> None:
+    for verb, name in ("replay", "kitti_raw"), ("replay", "euroc_mh01"), ("solve", "mrclam6"):
+        if present(name):
+            summary, seconds = command(out, verb, DATA / name)
+            metres = sum(robot["path_length_m"] for robot in summary["robots"].values())
+            print(f"{verb} {name}: RMSE {summary['team_rmse_m']:.4f} m over {metres:.1f} m, {seconds:.1f} s")
+            for stage, spent in summary.get("seconds_per_stage", {}).get("robot", {}).items():
+                print(f"  {stage}: {spent:.1f} s")
+
+
+def graphs(out: Path) -> None:
+    for name in filter(present, ["pose_graphs/parking-garage.g2o", "pose_graphs/sphere2500.g2o"]):
+        _, seconds = command(out, "solve", DATA / name)
+        graph, start = gtsam.readG2o(str(DATA / name), True)
+        ours = graph.error(gtsam.readG2o(str(out / "graph.g2o"), True)[1])
+        graph.addPriorPose3(0, start.atPose3(0), gtsam.noiseModel.Isotropic.Sigma(6, 1e-3))
+        began = time.perf_counter()
+        batch = graph.error(gtsam.LevenbergMarquardtOptimizer(graph, start).optimize())
+        print(
+            f"{name}: cost {ours:.5g} in {seconds:.1f} s; GTSAM in batch {batch:.5g} in {time.perf_counter() - began:.1f} s"
+        )
+
+
+def models(_: Path) -> None:
+    for name in "rover", "lander":
+        model = Model.load(name)
+        for band in evaluate(model, Cad(BUILT_IN / f"{name}.urdf"), views_per_band=100):
+            print(f"simulated {name}:", band)
+        if present("backgrounds"):
+            estimator, images = (
+                Estimator(model),
+                [read_image(path) for path in list_images(DATA / "backgrounds", "**/*")],
+            )
+            poses = sum(
+                len(estimator.find(image, Camera.centred(image.shape[1], image.shape[0], 400))) for image in images
+            )
+            print(f"{name}: {poses} false poses in {len(images)} real photos")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (recordings, graphs, models, missions)}
+    for chosen in sys.argv[1:] or parts:
+        with tempfile.TemporaryDirectory() as folder:
+            parts[chosen](Path(folder))
