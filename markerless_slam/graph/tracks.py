@@ -28,6 +28,7 @@ class Track:
     stamps: list[float] = field(default_factory=list)
     nodes: list[int] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
+    _between_knots: dict[float, Anchor] = field(default_factory=dict)
 
     def continues_with(self, step: Step) -> bool:
         return bool(self.stamps) and step.start == self.stamps[-1]
@@ -47,6 +48,12 @@ class Track:
             return Anchor(self.nodes[after])
         if not self._is_chained(after):
             return None
+        if stamp not in self._between_knots:
+            self._between_knots[stamp] = self._interpolate(stamp, after)
+        return self._between_knots[stamp]
+
+    def _interpolate(self, stamp: float, after: int) -> Anchor:
+        step = self.steps[after]
         seconds, elapsed = step.stamp - step.start, stamp - step.start
         rows = np.vstack([[0.0, *to_row(Pose3())], step.path, [seconds, *to_row(step.motion.pose)]])
         start_T_body, share = Trajectory(rows).at(elapsed), elapsed / seconds

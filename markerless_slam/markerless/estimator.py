@@ -3,13 +3,14 @@
 from markerless_slam.core.camera import Camera, to_colour, to_grey
 from markerless_slam.core.geometry import Array, length
 from markerless_slam.markerless.correspondences import PoseNetwork
-from markerless_slam.markerless.crop import bounding_box
+from markerless_slam.markerless.crop import area, bounding_box, clipped
 from markerless_slam.markerless.detector import Detector, is_usable
 from markerless_slam.markerless.model import Model
 from markerless_slam.markerless.refinement import Fit, Refiner
 
-LEAST_AGREEMENT = 0.4
-LEAST_SUPPORT = 0.7
+LEAST_AGREEMENT = 0.7
+LEAST_SUPPORT = 0.75
+LEAST_IN_VIEW = 0.6
 
 
 class Estimator:
@@ -35,5 +36,8 @@ class Estimator:
             box = bounding_box(self._shape, camera, guess.camera_T_target)
             guess = self._pose_network.estimate(image, camera, box)
         if guess is None or guess.agreement < LEAST_AGREEMENT:
+            return None
+        box = bounding_box(self._shape, camera, guess.camera_T_target)
+        if area(clipped(box, camera)) < LEAST_IN_VIEW * area(box):
             return None
         return self._refiner.refine(grey, camera, guess.camera_T_target)
