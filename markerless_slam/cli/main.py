@@ -120,7 +120,8 @@ def guarded(work: Callable[[], int | None]) -> int:
 def main(argv: Sequence[str] | None = None) -> int:
     def work() -> int | None:
         arguments = _parser().parse_args(argv)
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        for number in (signal.SIGINT, signal.SIGTERM):  # a shell starts background jobs with SIGINT ignored
+            signal.signal(number, signal.default_int_handler)
         try:
             module = importlib.import_module(f"markerless_slam.cli.{arguments.command}")
         except ModuleNotFoundError as error:

@@ -1,9 +1,13 @@
 """Progress bars on stderr, which stay out of the way of quick work and of log files."""
 
 import sys
+import threading
 from typing import Any
 
 from tqdm import tqdm
+
+# The default lock is a semaphore, which Python reports as leaked when a worker process is ended.
+tqdm.set_lock(threading.RLock())
 
 
 def progress(iterable: Any = None, **settings: Any) -> tqdm:

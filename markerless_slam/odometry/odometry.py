@@ -25,6 +25,7 @@ from markerless_slam.odometry.filter import FRAME, KNOT, LocalFilter
 from markerless_slam.odometry.readings import Readings
 from markerless_slam.odometry.visual import VisualOdometry
 
+TILT_NEWS = 3.0  # after a start, the graph hears of roll and pitch as soon as they are this much surer
 SWITCH_SIGMA = 0.05
 SWITCH_BASELINES = 35.0  # a submap spans about as far as the stereo pair sees: 7 m on a rover
 
@@ -47,6 +48,7 @@ class Odometry:
         self._filter = LocalFilter(Pose3(), imu_noise, None)
         self._odom_T_local = self._submap_T_knot = Pose3()
         self._knot = self._submap = 0.0
+        self._knot_tilt_sigma = math.inf
         self._path: list[Array] = []
         self._vision_refused = False
 
@@ -79,7 +81,8 @@ class Odometry:
 
         motion = self._filter.motion_since(KNOT).pose
         imu_appeared = self._latest_imu is not None and not self._filter.has_imu
-        if not (imu_appeared or is_knot(motion, frame.stamp - self._knot)):
+        tilt_is_news = self._filter.has_imu and TILT_NEWS * self._filter.tilt_sigma < self._knot_tilt_sigma
+        if not (imu_appeared or tilt_is_news or is_knot(motion, frame.stamp - self._knot)):
             self._path.append(np.concatenate([[frame.stamp - self._knot], to_row(motion)]))
             return [self._pose(frame.stamp, twist)]
         step = self._end_step(frame.stamp)
@@ -147,6 +150,7 @@ class Odometry:
         tilt_sigma = self._filter.tilt_sigma if self._filter.has_imu else None
         step = Step(stamp, self._knot, motion, up, tilt_sigma, np.array(self._path, np.float32).reshape(-1, 8))
         self._filter.remember(KNOT)
+        self._knot_tilt_sigma = math.inf if tilt_sigma is None else tilt_sigma
         self._knot, self._path, self._submap_T_knot = stamp, [], self._submap_T_knot * motion.pose
         return step
 

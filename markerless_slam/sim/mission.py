@@ -4,6 +4,7 @@ import hashlib
 import multiprocessing
 import os
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -54,7 +55,9 @@ def _render(scenario: Scenario, seed: int, folder: Path) -> None:
         poses = [(stamp_of(i), world.team_T_world * rover.drive.world_T_body(i)) for i in frame_indices(world)]
         Trajectory.of(poses).save(folder / "truth" / f"{name}.tum")
     jobs = [(scenario, seed, name, folder / name, line) for line, name in enumerate(world.rovers)]
-    with multiprocessing.get_context("spawn").Pool(min(len(jobs), os.cpu_count() or 1)) as pool:
+    # Ctrl-C is for this process alone, which then ends the workers.
+    workers, deaf = min(len(jobs), os.cpu_count() or 1), (signal.SIGINT, signal.SIG_IGN)
+    with multiprocessing.get_context("spawn").Pool(workers, signal.signal, deaf) as pool:
         pool.starmap(_render_rover, jobs, chunksize=1)
 
 

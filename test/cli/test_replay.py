@@ -46,10 +46,11 @@ def test_markerless_sightings_are_right_and_reach_past_the_tags(mission, replaye
     truth = {rover: read_tum(mission / "truth" / f"{rover}.tum") for rover in ROVERS}
     reach = {"tag": 0.0, "markerless": 0.0}
     for row in rows:
-        seen = from_row([float(row[name]) for name in ("x", "y", "z", "qx", "qy", "qz", "qw")])
         true = truth[row["observer"]].at(float(row["stamp"])).between(truth[row["target"]].at(float(row["stamp"])))
         reach[row["source"]] = max(reach[row["source"]], np.linalg.norm(true.translation()))
-        assert row["source"] == "tag" or close(seen, true, 0.25, 0.12)
+        if row["source"] == "markerless":
+            seen = from_row([float(row[name]) for name in ("x", "y", "z", "qx", "qy", "qz", "qw")])
+            assert close(seen, true, 0.25, 0.12)
     assert reach["markerless"] > 1.5 * reach["tag"] > 0
 
 

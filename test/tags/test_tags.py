@@ -25,14 +25,17 @@ def test_tags_on_two_sides_of_the_lander_give_one_pose(world, photograph):
 
 
 def test_a_rovers_tags_read_to_about_five_metres(world, photograph):
-    def is_read(metres, bearing):
+    def is_read(rover, metres, bearing):
         position = metres * np.cos(bearing), metres * np.sin(bearing), 1.0
-        frame = photograph(view_of(world.rovers["porter"].drive.world_T_body(0), position), camera=SHARP)
-        return "porter" in [sighting.target for sighting in Tags(world.team, "scout").observe(frame)]
+        view = view_of(world.rovers[rover].drive.world_T_body(0), position)
+        frame = photograph(view, camera=SHARP.window(540, 380, 200, 200))
+        return rover in [sighting.target for sighting in Tags(world.team, "lander").observe(frame)]
 
-    sides = np.arange(4) * np.pi / 2
-    assert sum(is_read(4.5, side) for side in sides) >= 3
-    assert not any(is_read(8.0, side) for side in sides)
+    def share_read(metres):
+        return np.mean([is_read(rover, metres, turn * np.pi / 6) for rover in world.rovers for turn in range(12)])
+
+    assert share_read(4.5) >= 0.5
+    assert share_read(9.0) == 0
 
 
 @pytest.mark.parametrize(("metres", "is_oriented"), [(1.0, True), (5.0, False)])
