@@ -68,9 +68,8 @@ def graphs(out: Path) -> None:
         graph.addPriorPose3(0, start.atPose3(0), gtsam.noiseModel.Isotropic.Sigma(6, 1e-3))
         began = time.perf_counter()
         batch = graph.error(gtsam.LevenbergMarquardtOptimizer(graph, start).optimize())
-        print(
-            f"{name}: cost {ours:.5g} in {seconds:.1f} s; GTSAM in batch {batch:.5g} in {time.perf_counter() - began:.1f} s"
-        )
+        batch_seconds = time.perf_counter() - began
+        print(f"{name}: cost {ours:.5g} in {seconds:.1f} s; GTSAM in batch {batch:.5g} in {batch_seconds:.1f} s")
 
 
 def models(_: Path) -> None:
