@@ -11,7 +11,9 @@ from markerless_slam.ros.processes import node_commands
 
 def nodes(context):
     robot, team, out = (context.launch_configurations[name] for name in ("robot", "team", "out"))
-    commands = node_commands(robot, Path(team), choose_output(Path(out) if out else None, f"run-{robot}"))
+    folder = choose_output(Path(out) if out else None, f"run-{robot}")
+    # ros2 itself runs on the system's Python, and our libraries are in the active environment's.
+    commands = node_commands("python3", robot, Path(team), folder)
     # The graph node needs time to write its results before launch resorts to SIGKILL.
     return [
         ExecuteProcess(cmd=cmd, name=name, output="screen", sigkill_timeout="120") for name, cmd in commands.items()

@@ -13,8 +13,8 @@ from typing import NoReturn
 
 from markerless_slam import __version__
 from markerless_slam.core.errors import InputError
+from markerless_slam.ros.processes import OPTIONAL_STAGES
 
-OPTIONAL_STAGES = ("markerless", "tags", "places", "submaps")
 EXTRAS = {"demo": "sim", "simulate": "sim", "train": "train"}
 
 

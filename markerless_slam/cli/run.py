@@ -1,5 +1,6 @@
 import signal
 import subprocess
+import sys
 import time
 from argparse import Namespace
 from contextlib import suppress
@@ -7,13 +8,16 @@ from importlib.util import find_spec
 
 from markerless_slam.core.errors import InputError
 from markerless_slam.core.output import choose_output
+from markerless_slam.core.team_file import Team
+from markerless_slam.robot.units import load_models
 from markerless_slam.ros.processes import node_commands
 from markerless_slam.team.journal import FILE_NAME
 
 
 def run(arguments: Namespace) -> int:
     folder = choose_output(arguments.out, f"run-{arguments.robot}", arguments.force)
-    commands = node_commands(arguments.robot, arguments.team, folder, arguments.without)
+    load_models(Team.load_for(arguments.robot, arguments.team), arguments.robot)  # to say it once, not six times
+    commands = node_commands(sys.executable, arguments.robot, arguments.team, folder, arguments.without)
     if find_spec("rclpy") is None:
         raise InputError("run needs ROS 2, but rclpy cannot be imported: source its setup.bash first")
     (folder / arguments.robot / FILE_NAME).unlink(missing_ok=True)  # there is one only with --force

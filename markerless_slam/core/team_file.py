@@ -101,6 +101,13 @@ class Team(Section, frozen=True):
                 team.types[name] = msgspec.structs.replace(kind, model=str(folder))
         return team
 
+    @classmethod
+    def load_for(cls, robot: str, path: Path) -> "Team":
+        team = cls.load(path)
+        if robot not in team.robots:
+            raise InputError(f"{path}: {robot!r} is none of its mobile members ({', '.join(team.robots)})")
+        return team
+
     def type_of(self, member: str) -> MemberType:
         return self.types[self.members[member].type]
 

@@ -17,7 +17,6 @@ from markerless_slam.core.messages import End, Message, Packet, Tick
 from markerless_slam.core.team_file import Team
 from markerless_slam.robot.units import INPUTS, Unit, receivers
 from markerless_slam.ros import conversion
-from markerless_slam.ros.processes import check_robot
 from markerless_slam.ros.subscriptions import SensorSubscriptions
 
 RADIO_TOPIC = "/markerless_slam/records"
@@ -35,9 +34,7 @@ class UnitNode(Node):
         super().__init__(name)
         self.unit_name = name
         self.robot = self.setting("robot", self.get_namespace().strip("/"))
-        team_file = Path(self.setting("team", "team.yaml"))
-        self.team = Team.load(team_file)
-        check_robot(self.team, self.robot, team_file)
+        self.team = Team.load_for(self.robot, Path(self.setting("team", "team.yaml")))
         self._queue: deque[Message | Measurement] = deque()
         self._arrivals = 0
 

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from markerless_slam.core import codec
@@ -52,6 +52,9 @@ class Journal:
 
     def close(self) -> None:
         self.commit()
+        # Back to one plain file, which opens on a read-only disk too. That fails only while someone is reading it.
+        with suppress(sqlite3.OperationalError):
+            self._database.execute("PRAGMA journal_mode = DELETE")
         self._database.close()
 
 

@@ -76,3 +76,9 @@ def test_a_newer_journal_is_refused_by_name(tmp_path):
     sqlite3.connect(tmp_path / "journal.db").execute("PRAGMA user_version = 99").connection.close()
     with pytest.raises(InputError, match=r"journal\.db: journal format 99 needs a newer"):
         read_journal(tmp_path / "journal.db")
+
+
+def test_a_closed_journal_is_one_file_even_after_it_is_read(tmp_path):
+    Journal(tmp_path / "journal.db", TEAM).close()
+    assert read_journal(tmp_path / "journal.db") == (TEAM, [])
+    assert [path.name for path in tmp_path.iterdir()] == ["journal.db"]

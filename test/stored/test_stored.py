@@ -1,0 +1,23 @@
+"""Files as released versions wrote them, from a simulated mission. Never write them anew."""
+
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import command
+
+from markerless_slam.team.journal import read_journal
+
+JOURNAL = Path(__file__).parent / "journal-1.db"
+TRUE_ENDS = {"scout": (-5.398, 1.480, 0.050), "porter": (-2.996, 1.866, 0.121)}
+
+
+def test_a_journal_of_format_1_opens_whole_and_solves(tmp_path):
+    team, records = read_journal(JOURNAL)
+    assert (team.reference, team.robots) == ("lander", ["scout", "porter"])
+    kinds = Counter(type(record.fact).__name__ for record in records)
+    assert kinds == {"Step": 16, "Sighting": 30, "Place": 15, "Submap": 2, "Loop": 1, "Verdict": 31}
+    command("solve", JOURNAL, "--out", tmp_path)
+    for rover, end in TRUE_ENDS.items():
+        assert np.loadtxt(tmp_path / rover / "final.tum")[-1, 1:4] == pytest.approx(end, abs=0.05)
