@@ -14,6 +14,7 @@ from markerless_slam.markerless import model
 from markerless_slam.markerless.crop import CROP_PIXELS
 from markerless_slam.sim.cad import Cad
 from markerless_slam.training import samples
+from markerless_slam.training.batches import Batches
 from markerless_slam.training.fit import fit
 from markerless_slam.training.networks import Detector, PoseNetwork
 from markerless_slam.training.scenes import SceneMaker
@@ -25,17 +26,17 @@ DETECTOR_SHARE = 0.35
 def train(cad: Cad, cad_path: Path, folder: Path, minutes: float, backgrounds: Sequence[Path] = ()) -> model.Card:
     """Write the networks, the mesh, sample pictures and a card that has no accuracy yet."""
     torch.manual_seed(SEED)
-    rng = np.random.default_rng(SEED)
     detector, pose_network = Detector(), PoseNetwork()
-    maker = SceneMaker(cad, rng, backgrounds)
+    maker = SceneMaker(cad, np.random.default_rng(SEED), backgrounds)
     cad.rigid.save(folder / model.MESH)
     _save_sheet(folder / "samples.jpg", [image for image, _ in islice(samples.pose_samples(maker), 0, 96, 4)])
 
     seconds = 60 * minutes * DETECTOR_SHARE
-    detector_samples = fit(detector, samples.detector_samples(maker), samples.augment_detector, seconds, rng)
+    tiles = Batches(cad, backgrounds, samples.detector_samples, samples.augment_detector, SEED)
+    detector_samples = fit(detector, tiles, seconds)
     _export(detector, folder / model.DETECTOR, ["stride_8", "stride_16"], any_size=True)
-    seconds = 60 * minutes - seconds
-    pose_samples = fit(pose_network, samples.pose_samples(maker), samples.augment_pose, seconds, rng)
+    crops = Batches(cad, backgrounds, samples.pose_samples, samples.augment_pose, SEED)
+    pose_samples = fit(pose_network, crops, 60 * minutes - seconds)
     _export(pose_network, folder / model.POSE_NETWORK, ["correspondences"], any_size=False)
 
     card = model.Card(
