@@ -10,6 +10,9 @@ from markerless_slam.core.geometry import UP, Array, UncertainPose, normalised, 
 HUBER_SIGMAS = 4.0
 # A part's first node fixes its position and heading, and leaves roll and pitch to gravity.
 GAUGE_SIGMA, GAUGE_TILT_SIGMA = 1e-4, 0.1
+# For Python 3.10, and so Humble, the newest GTSAM is 4.3a1. It has another name for one and lacks the other.
+AttitudeFactor = getattr(gtsam, "Pose3AttitudeFactor", None) or gtsam.AttitudeFactorPose3
+ISAM_GIVES_JOINTS = hasattr(gtsam.ISAM2, "jointMarginalCovariance")
 
 
 class Solver:
@@ -25,6 +28,7 @@ class Solver:
         self._isam = _new_isam(self._factorisation)
         self._new_factors, self._new_values = gtsam.NonlinearFactorGraph(), gtsam.Values()
         self._stale = False
+        self._batch_marginals: gtsam.Marginals | None = None
 
     def add_root(self, pose: Pose3) -> int:
         node = self._add_node(pose)
@@ -50,9 +54,7 @@ class Solver:
         self._add_factor(gtsam.BetweenFactorPose3(first, second, first_T_second.pose, noise))
 
     def add_gravity(self, node: int, up_in_body: Array, sigma: float) -> None:
-        self._add_factor(
-            gtsam.AttitudeFactorPose3(node, Unit3(UP), noiseModel.Isotropic.Sigma(2, sigma), Unit3(up_in_body))
-        )
+        self._add_factor(AttitudeFactor(node, Unit3(UP), noiseModel.Isotropic.Sigma(2, sigma), Unit3(up_in_body)))
 
     def connected(self, first: int, second: int) -> bool:
         return bool(self._parts.connected(first, second))
@@ -74,6 +76,7 @@ class Solver:
         if self._stale:
             self.converge()
         elif self._new_factors.size():
+            self._batch_marginals = None
             try:
                 self._isam.update(self._new_factors, self._new_values)
                 self._isam.calculateEstimatePose3(self.size - 1)  # back-substitution can throw too
@@ -110,10 +113,18 @@ class Solver:
         self.update()
         if first == second:
             return UncertainPose(Pose3(), np.zeros((6, 6)))
-        pose, joint = self.pose(first).between(self.pose(second)), self._isam.jointMarginalCovariance([first, second])
+        pose = self.pose(first).between(self.pose(second))
+        joint = self._marginals().jointMarginalCovariance([first, second])
         covariance = np.block([[joint.at(row, column) for column in (first, second)] for row in (first, second)])
         jacobian = relative_jacobian(pose)
         return UncertainPose(pose, jacobian @ covariance @ jacobian.T)
+
+    def _marginals(self) -> gtsam.ISAM2 | gtsam.Marginals:
+        if ISAM_GIVES_JOINTS:
+            return self._isam
+        if self._batch_marginals is None:
+            self._batch_marginals = gtsam.Marginals(self._isam.getFactorsUnsafe(), self._isam.getLinearizationPoint())
+        return self._batch_marginals
 
     def _add_node(self, pose: Pose3) -> int:
         self._new_values.insert(self.size, normalised(pose))
