@@ -7,12 +7,13 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 demo: .venv/sim
 	$(BIN)/markerless-slam demo
 
-test: .venv/all
+test: .venv/all .venv/oldest
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest
+	PYTHONPATH=.venv/oldest $(BIN)/pytest test/core test/graph test/odometry test/stored
 
 # `make bench PART=missions` runs one part.
 bench: .venv/sim
@@ -20,6 +21,10 @@ bench: .venv/sim
 
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv
+
+# The GTSAM that Python 3.10, and so Humble, gets.
+.venv/oldest: | .venv/pyvenv.cfg
+	$(PIP) --no-deps --target $@ gtsam==4.3a1
 
 .venv/sim: setup.py | .venv/pyvenv.cfg
 	$(PIP) -e '.[sim]'

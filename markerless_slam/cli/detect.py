@@ -41,6 +41,10 @@ def run(arguments: Namespace) -> None:
         (folder / "overlays").mkdir(parents=True, exist_ok=True)
         overlay = outlined(image, camera, [(model.shape, pose) for pose in poses])
         (folder / "overlays" / f"{photo.image_id:06d}.jpg").write_bytes(cv2.imencode(".jpg", overlay)[1].tobytes())
+    ids = {photo.image_id for photo in photos}
+    for earlier in (folder / "overlays").glob("[0-9]" * 6 + ".jpg"):
+        if int(earlier.stem) not in ids:
+            earlier.unlink()
     with (folder / "poses.csv").open("w", newline="") as file:
         csv.writer(file, lineterminator="\n").writerows(
             [["scene_id", "im_id", "obj_id", "score", "R", "t", "time"], *rows]

@@ -16,6 +16,7 @@ from markerless_slam.core.progress import progress
 from markerless_slam.core.records import Run
 from markerless_slam.recordings.inputs import open_recording
 from markerless_slam.recordings.recording import Recording
+from markerless_slam.results.files import remove_results
 from markerless_slam.results.outcome import Outcome
 from markerless_slam.results.publish import publish
 from markerless_slam.robot.back_end import BackEnd
@@ -42,7 +43,7 @@ def replay_into(
         recording.team,
         merged({name: read() for name, read in recording.streams.items()}, start, duration),
     )
-    # Whatever is wrong with the input or the models shows before anything is written.
+    # A fault in the models, or in the input up to its first frame, shows before anything is written.
     units = {name: front_units(team, name, without) for name in recording.streams}
     lead_in: deque[tuple[str, Measurement]] = deque(maxlen=LEAD_IN)
     for entry in measurements:
@@ -54,6 +55,8 @@ def replay_into(
     settings = codec.encode((team, first.stamp, first.left.tobytes(), recording.frames, sorted(without), duration))
     run_id = hashlib.blake2b(settings, digest_size=6).hexdigest()
 
+    if folder:
+        remove_results(folder)
     with ExitStack() as stack:
         robots = {}
         for name in recording.streams:

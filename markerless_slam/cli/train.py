@@ -1,5 +1,6 @@
 from argparse import Namespace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import msgspec
 
@@ -25,7 +26,11 @@ def run(arguments: Namespace) -> None:
         read_image(photo)
 
     folder.mkdir(parents=True, exist_ok=True)
-    card = train(cad, path, folder, arguments.minutes, backgrounds)
+    # Apart, so that an interruption cannot leave a mixture of this model and one that it replaces.
+    with TemporaryDirectory(prefix="training-", dir=folder) as unfinished:
+        card = train(cad, path, Path(unfinished), arguments.minutes, backgrounds)
+        for file in Path(unfinished).iterdir():
+            file.replace(folder / file.name)
     views = min(max(round(VIEWS_PER_MINUTE * arguments.minutes), LEAST_VIEWS), MOST_VIEWS)
     bands = evaluate(Model.load(folder.resolve()), cad, views)
     msgspec.structs.replace(card, accuracy_method=METHOD, accuracy=bands).save(folder)

@@ -1,5 +1,7 @@
 """The team file: who is in the team, what they look like, and where their sensors publish."""
 
+import os
+import re
 from collections.abc import Hashable
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -13,7 +15,8 @@ from markerless_slam.core.errors import InputError, reading
 from markerless_slam.core.geometry import from_xyz_rpy
 
 # A name becomes a ROS namespace and a folder.
-Name = Annotated[str, Meta(pattern=r"^[A-Za-z][A-Za-z0-9_]*\Z", max_length=64)]
+NAME_PATTERN = r"^[A-Za-z][A-Za-z0-9_]{0,63}\Z"
+Name = Annotated[str, Meta(pattern=NAME_PATTERN)]
 Positive = Annotated[float, Meta(gt=0, lt=1e6)]
 Finite = Annotated[float, Meta(gt=-1e6, lt=1e6)]
 Triple = tuple[Finite, Finite, Finite]
@@ -94,10 +97,18 @@ class Team(Section, frozen=True):
 
     @classmethod
     def load(cls, path: Path) -> "Team":
-        team = read_yaml(path, cls)
+        content = read_yaml(path, dict[str, Any])
+        for key, section in (("types", MemberType), ("members", Member)):
+            with reading(f"{path}: {key}"):
+                entries = msgspec.convert(content.get(key) or {}, dict[Any, Any])
+                content[key] = {name: _read_entry(path, name, entry, section) for name, entry in entries.items()}
+        with reading(path):
+            team = msgspec.convert(content, cls)
+        if not team.robots:
+            raise InputError(f"{path}: every member is static")
         for name, kind in team.types.items():
             if kind.model and "/" in kind.model:
-                folder = (path.parent / Path(kind.model).expanduser()).resolve()
+                folder = (path.parent / os.path.expanduser(kind.model)).resolve()
                 team.types[name] = msgspec.structs.replace(kind, model=str(folder))
         return team
 
@@ -115,6 +126,15 @@ class Team(Section, frozen=True):
     def robots(self) -> list[str]:
         """Return the members that move, and so run the system."""
         return [name for name in self.members if not self.type_of(name).static]
+
+
+def _read_entry(path: Path, name: Any, entry: Any, section: type[Section]) -> Section:
+    """One at a time, because msgspec's errors do not name a mapping's keys. A key left empty has its default."""
+    with reading(f"{path}: {name}"):
+        if not (isinstance(name, str) and re.match(NAME_PATTERN, name)):
+            raise ValueError("a name is a letter, then up to 63 letters, digits or _")
+        given = msgspec.convert(entry or {}, dict[str, Any])
+        return msgspec.convert({key: value for key, value in given.items() if value is not None}, section, strict=False)
 
 
 class _Loader(yaml.SafeLoader):

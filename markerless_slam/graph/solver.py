@@ -24,6 +24,7 @@ class Solver:
         self._parts = DisjointSet()
         self._factors: list[gtsam.NonlinearFactor] = []
         self._gauges: dict[int, gtsam.NonlinearFactor] = {}
+        self._with_gravity: list[int] = []  # a node from each part that has any
         self._factorisation = "CHOLESKY"
         self._isam = _new_isam(self._factorisation)
         self._new_factors, self._new_values = gtsam.NonlinearFactorGraph(), gtsam.Values()
@@ -55,6 +56,11 @@ class Solver:
 
     def add_gravity(self, node: int, up_in_body: Array, sigma: float) -> None:
         self._add_factor(AttitudeFactor(node, Unit3(UP), noiseModel.Isotropic.Sigma(2, sigma), Unit3(up_in_body)))
+        if not self.knows_gravity(node):
+            self._with_gravity.append(node)
+
+    def knows_gravity(self, node: int) -> bool:
+        return any(self.connected(node, other) for other in self._with_gravity)
 
     def connected(self, first: int, second: int) -> bool:
         return bool(self._parts.connected(first, second))

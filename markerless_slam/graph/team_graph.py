@@ -7,7 +7,7 @@ from itertools import chain
 import numpy as np
 from gtsam import Pose3
 
-from markerless_slam.core.geometry import UncertainPose, level_rotation, levelled
+from markerless_slam.core.geometry import UP, UncertainPose, level_rotation, levelled
 from markerless_slam.core.records import Loop, Record, Run, Sighting, Step, Verdict
 from markerless_slam.core.team_file import Team
 from markerless_slam.core.trajectory import Trajectory
@@ -98,7 +98,7 @@ class TeamGraph:
 
     def team_T_node(self, node: int) -> Pose3:
         if (part := self.solver.part(node)) not in self._team_T_world:
-            self._team_T_world[part] = levelled(self.solver.pose(self.origin(node).node)).inverse()
+            self._team_T_world[part] = self._world_T_team(self.origin(node).node).inverse()
         return self._team_T_world[part] * self.solver.pose(node)
 
     def team_T_body(self, anchor: Anchor) -> Pose3:
@@ -117,6 +117,13 @@ class TeamGraph:
                 yield from ((stamp, knots[node] * motion) for stamp, node, motion in track.frames())
 
         return Trajectory.of(poses())
+
+    def _world_T_team(self, origin: int) -> Pose3:
+        if self.solver.knows_gravity(origin):
+            return levelled(self.solver.pose(origin))
+        # The solver's own tilt then depends on the order in which parts merged, which differs between robots.
+        ups = (track.steps[track.nodes.index(origin)].up for track in self.tracks.values() if origin in track.nodes)
+        return self.solver.pose(origin) * Pose3(level_rotation(next(ups, UP)), np.zeros(3)).inverse()
 
     def _first_node(self, name: str) -> int | None:
         tracks = self.tracks_of(name)

@@ -51,6 +51,7 @@ class Odometry:
         self._knot_tilt_sigma = math.inf
         self._path: list[Array] = []
         self._vision_refused = False
+        self._sensors: list[str] = []
 
     def add_imu(self, imu: Imu) -> None:
         if np.isfinite(imu.acceleration).all() and imu.acceleration.any():
@@ -66,11 +67,13 @@ class Odometry:
         previous = self._previous
         if previous is not None and frame.stamp <= previous.stamp:
             return []
-        self._previous = frame
+        self._previous, self._sensors = frame, []
         if previous is None:
             self._vision.track(frame, Pose3())
             self._knot = self._submap = frame.stamp
-            self._start(frame.body_T_camera.rotation().rotate(np.array([0.0, -1.0, 0.0])))
+            image_up = frame.body_T_camera.rotation().rotate(np.array([0.0, -1.0, 0.0]))
+            # A rover's z is up wherever its head looks; a data set's body may be its camera.
+            self._start(UP if image_up @ UP > 0.2 else image_up)
             return [self._end_step(frame.stamp), self._pose(frame.stamp, np.zeros(6))]
 
         self._predict(previous.stamp, frame.stamp)
@@ -112,6 +115,7 @@ class Odometry:
         if readings is None:
             self._filter.coast(end - start)
             return
+        self._sensors.append("imu")
         durations, values = readings
         for part in np.array_split(np.arange(len(durations)), min(math.ceil((end - start) / 0.11), len(durations))):
             self._filter.integrate(durations[part], values[part, :3], values[part, 3:])
@@ -121,6 +125,7 @@ class Odometry:
         seen = self._vision.track(frame, previous.body_T_camera.between(predicted.pose * frame.body_T_camera))
         if seen is None:
             return
+        self._sensors.append("vision")
         seen = UncertainPose(seen.pose, VISION_INFLATION * seen.covariance)
         measured = seen.between_frames(previous.body_T_camera, frame.body_T_camera.inverse())
         # One wild frame is vision's fault; two in a row are the prediction's.
@@ -132,6 +137,7 @@ class Odometry:
     def _correct_by_wheels(self, start: float, end: float) -> None:
         if (readings := self._wheels.between(start, end)) is None:
             return
+        self._sensors.append("wheels")
         twist = readings[0] @ readings[1]
         distance, turn = np.linalg.norm(twist[3:]), np.linalg.norm(twist[:3])
         # Wheels say nothing of the roll and pitch that the ground gives, and skid in turns.
@@ -160,4 +166,5 @@ class Odometry:
             self._since_knot(),
         )
         submap_T_body = self._submap_T_knot * knot_T_body.pose
-        return LocalPose(stamp, odom_T_body, twist, self._knot, knot_T_body, self._submap, submap_T_body)
+        sensors = tuple(self._sensors)
+        return LocalPose(stamp, odom_T_body, twist, self._knot, knot_T_body, self._submap, submap_T_body, sensors)

@@ -12,7 +12,7 @@ from rosbags.typesys import Stores, get_typestore
 
 from markerless_slam.core.errors import InputError, reading
 from markerless_slam.core.measurements import Measurement, StereoFrame
-from markerless_slam.core.team_file import Team
+from markerless_slam.core.team_file import Team, Topics
 from markerless_slam.recordings.recording import Recording, Truth
 from markerless_slam.recordings.sensors import SensorDecoder, topic_roles
 
@@ -34,11 +34,21 @@ def read_bags(paths: Sequence[Path], team: Team, truth: Truth) -> Recording:
         wanted.append(lefts[0])
         if total := max(sum(counts[path].get(topic, 0) for path in paths) for topic in lefts):
             own = [path for path in paths if counts[path].keys() & (roles.keys() - {"/tf", "/tf_static"})]
+            _require_named_topics(team, robot, {path: counts[path] for path in own})
             streams[robot] = partial(_measurements, own, team, robot)
             frames += total
     if not streams:
         raise InputError(f"{', '.join(map(str, paths))}: no images on {' or '.join(wanted)}")
     return Recording(team, dict(streams), frames, truth)
+
+
+def _require_named_topics(team: Team, robot: str, counts: dict[Path, dict[str, int]]) -> None:
+    """IMU and wheels are optional, but one whose topic the team file changes is meant to be there."""
+    for topic, role in topic_roles(team, robot).items():
+        named = role in ("imu", "wheels") and getattr(team.members[robot].topics, role) != getattr(Topics(), role)
+        if named and not any(held.get(topic) for held in counts.values()):
+            bags = ", ".join(map(str, counts))
+            raise InputError(f"{bags}: no messages on {topic}, which the team file names as {robot}'s {role}")
 
 
 def _measurements(paths: list[Path], team: Team, robot: str) -> Iterator[Measurement]:

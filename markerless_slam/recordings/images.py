@@ -31,7 +31,8 @@ def list_images(folder: Path, pattern: str = "*") -> list[Path]:
     paths = sorted(p for p in folder.glob(pattern) if p.suffix.lower() in SUFFIXES and not p.name.startswith("."))
     if not paths:
         raise InputError(f"{folder}: holds no images")
-    return paths
+    # Text order would put 10.png before 2.png.
+    return sorted(paths, key=lambda path: int(path.stem)) if all(path.stem.isdecimal() for path in paths) else paths
 
 
 def read_sized(path: Path, camera: Camera) -> Array:

@@ -41,7 +41,7 @@ def list_photos(path: Path, camera_file: Path | None) -> list[Photo]:
     scene_cameras = path / "scene_camera.json"
     folder = next((path / name for name in ("rgb", "gray") if (path / name).is_dir()), path)
     files = [path] if path.is_file() else list_images(folder)
-    numbered = all(file.stem.isdecimal() for file in files)
+    numbered = len({int(file.stem) for file in files if file.stem.isdecimal()}) == len(files)
     ids = [int(file.stem) if numbered else index for index, file in enumerate(files)]
     scene_id = int(name) if (name := path.resolve().name).isdecimal() else 0
     if camera_file:

@@ -1,6 +1,7 @@
 """Scores, and the paper's Table III."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ from markerless_slam.recordings.recording import Truth
 from markerless_slam.results.outcome import Outcome
 
 TRUTH_TOLERANCE = 0.1  # seconds to the nearest true pose
+LOST_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ def summarise(outcome: Outcome, truth: Truth, scored_with: Outcome | None = None
         "alignment": None if not final else "none" if truth.in_team_frame else "one rigid transform for the team",
         "loops": dict(Counter(loop.source for _, loop, accepted in loops if accepted)),
         "loops_refused": sum(not accepted for _, _, accepted in loops),
-        "warnings": _warnings(outcome),
+        "warnings": [*_track_warnings(outcome), *_sensor_warnings(outcome)],
     }
 
 
@@ -95,7 +97,7 @@ def _sighting_figures(outcome: Outcome, robot: str) -> dict[str, Any]:
     }
 
 
-def _warnings(outcome: Outcome) -> list[str]:
+def _track_warnings(outcome: Outcome) -> list[str]:
     graph, warnings = outcome.graph, []
     nodes = {name: [node for track in graph.tracks_of(name) for node in track.nodes] for name in graph.team.robots}
     everyone = [node for own in nodes.values() for node in own]
@@ -110,6 +112,15 @@ def _warnings(outcome: Outcome) -> list[str]:
                 f"{name} was not tied to {anchor} throughout, so its final.tum is not all in the team frame"
             )
     return warnings
+
+
+def _sensor_warnings(outcome: Outcome) -> Iterator[str]:
+    for name, frames_with in outcome.frames_with.items():
+        frames = len(outcome.tracks[name]["odometry"]) - 1
+        if (lost := frames - frames_with["vision"]) > LOST_SHARE * frames > 0:
+            yield f"{name} lost vision in {lost} of {frames} frames: check left and right, calibration and exposure"
+        if frames > 0 and not frames_with["imu"]:
+            yield f"{name} ran without an IMU, so it did not measure which way is up"
 
 
 TABLE_ROWS = (

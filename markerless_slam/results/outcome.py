@@ -1,5 +1,6 @@
 """Everything that a run produced, in the form that the files and the report are made from."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -34,6 +35,7 @@ class Outcome:
     sightings: list[JudgedSighting]
     clouds: list[Cloud] | None = None
     pictures: list[tuple[JudgedSighting, Picture]] = field(default_factory=list)
+    frames_with: dict[str, Counter[str]] = field(default_factory=dict)
 
     @classmethod
     def of_robots(cls, back_ends: Sequence[BackEnd]) -> "Outcome":
@@ -54,9 +56,9 @@ class Outcome:
             sightings += judged
         # A robot holds a teammate's cloud only if it has matched against it.
         clouds = {digest: cloud for back_end in back_ends for digest, cloud in back_end.clouds()}
-        return cls(
-            graph, tracks, sorted(sightings, key=lambda each: each.sighting.stamp), list(clouds.values()), pictures
-        )
+        sightings.sort(key=lambda each: each.sighting.stamp)
+        frames_with = {back_end.run.robot: back_end.history.frames_with for back_end in back_ends}
+        return cls(graph, tracks, sightings, list(clouds.values()), pictures, frames_with)
 
     @classmethod
     def of_graph(cls, graph: TeamGraph, online: dict[str, Trajectory]) -> "Outcome":

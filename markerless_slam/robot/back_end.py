@@ -1,6 +1,6 @@
 """The graph unit: the only one that holds the log, the journal and the team graph."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -30,6 +30,7 @@ class History:
     online: list[tuple[float, Pose3]] = field(default_factory=list)
     sightings: list[tuple[Sighting, Key]] = field(default_factory=list)
     pictures: list[Picture] = field(default_factory=list)
+    frames_with: Counter[str] = field(default_factory=Counter)
 
 
 class BackEnd:
@@ -107,6 +108,7 @@ class BackEnd:
     def _place(self, pose: LocalPose) -> list[TeamPose]:
         self._poses.append(pose)
         self.history.odometry.append((pose.stamp, pose.odom_T_body.pose))
+        self.history.frames_with.update(pose.sensors)
         knot = self.graph.anchor(self.run, pose.knot)
         if knot is None or not self.graph.is_placed(knot.node):
             return []

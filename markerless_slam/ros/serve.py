@@ -12,6 +12,7 @@ from markerless_slam.core.errors import InputError
 from markerless_slam.core.output import choose_output
 from markerless_slam.core.records import Run
 from markerless_slam.recordings.recording import Truth
+from markerless_slam.results.files import REPORT
 from markerless_slam.results.outcome import Outcome
 from markerless_slam.results.publish import publish
 from markerless_slam.robot.back_end import BackEnd
@@ -44,6 +45,12 @@ def _serve_graph(node: UnitNode, stopping: threading.Event) -> None:
     folder = Path(given) if given else choose_output(None, f"run-{node.robot}")
     if (path := folder / node.robot / FILE_NAME).exists():
         raise InputError(f"{path}: holds an earlier run; choose another output folder")
+    folder.mkdir(parents=True, exist_ok=True)
+    try:  # claims the folder, even against a robot that starts in the same instant
+        with (folder / REPORT).open("x") as report:
+            report.write("<p>This run has not ended. <code>markerless-slam solve</code> reports on its journal.</p>\n")
+    except FileExistsError:
+        raise InputError(f"{folder}: holds another run; give each robot an output folder of its own") from None
     with closing(Journal(path, node.team)) as journal:
         back_end = BackEnd(node.team, Run(node.robot, secrets.token_hex(6)), journal)
         node.get_logger().info(f"journal: {path}")

@@ -2,6 +2,7 @@
 
 import math
 import time
+from typing import Any
 
 import cv2
 import torch
@@ -48,6 +49,6 @@ def fit(network: Detector | PoseNetwork, batches: Batches, seconds: float) -> in
     return seen
 
 
-def _as_arrays(batch: Batch) -> Batch:
+def _as_arrays(batch: Any) -> Batch:
     """By default the loader would make a tensor, with a shared-memory file, of every label."""
     return batch

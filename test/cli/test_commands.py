@@ -12,6 +12,7 @@ from helpers import ROOT, close, command, random_pose, real_data
 
 from markerless_slam.cli.main import main
 from markerless_slam.core.camera import look_at
+from markerless_slam.recordings.photos import list_photos
 
 TEAM = ROOT / "config" / "team.yaml"
 READERS = {
@@ -59,6 +60,9 @@ def test_mistaken_arguments_are_one_line(mission, tmp_path, capfd):
     (tmp_path / "team.yaml").write_text(team)
     line = refusal(capfd, "replay", mission, "--team", tmp_path / "team.yaml", "--out", tmp_path / "out")
     assert "TF does not connect chassis to scout/left_optical" in line
+    (tmp_path / "team.yaml").write_text(team.replace("body_frame: chassis", "topics: {imu: imu/data}"))
+    line = refusal(capfd, "replay", mission, "--team", tmp_path / "team.yaml", "--out", tmp_path / "out")
+    assert "no messages on /scout/imu/data" in line
 
 
 def test_no_command_writes_over_results_unasked(mission, replayed, tmp_path, capfd):
@@ -78,6 +82,29 @@ def test_no_command_writes_over_results_unasked(mission, replayed, tmp_path, cap
     assert contents() == before
     command("solve", replayed, "--out", earlier, "--force")
     assert contents()[earlier / "report.html"] != before[earlier / "report.html"]
+
+
+def test_force_leaves_nothing_of_the_earlier_run_and_all_of_the_users_files(mission, replayed, tmp_path):
+    folder = shutil.copytree(replayed, tmp_path / "result")
+    (folder / "porter" / "notes.txt").write_text("dusty")
+    command("replay", mission / "scout", "--team", mission / "team.yaml", "--duration", 1, "--out", folder, "--force")
+    assert [path.name for path in (folder / "porter").iterdir()] == ["notes.txt"]
+
+
+def test_run_deletes_nothing_before_its_models_have_loaded(replayed, tmp_path, capfd):
+    folder = shutil.copytree(replayed, tmp_path / "result")
+    (shutil.copytree(ROOT / "models" / "rover", tmp_path / "mine") / "pose.onnx").write_bytes(b"")
+    (team := tmp_path / "team.yaml").write_text(TEAM.read_text().replace("model: rover", "model: ./mine"))
+    assert "pose.onnx" in refusal(capfd, "run", "scout", "--team", team, "--out", folder, "--force")
+    assert (folder / "scout" / "journal.db").read_bytes() == (replayed / "scout" / "journal.db").read_bytes()
+
+
+def test_numbered_photos_keep_their_order_and_never_share_an_id(tmp_path):
+    (camera := tmp_path / "camera.json").write_text('{"fx": 5, "fy": 5, "cx": 3, "cy": 2, "width": 6, "height": 4}')
+    for name in ("10", "2", "002"):
+        (tmp_path / f"{name}.png").touch()
+    photos = list_photos(tmp_path, camera)
+    assert [(photo.path.stem, photo.image_id) for photo in photos] == [("002", 0), ("2", 1), ("10", 2)]
 
 
 def optimum(graph, values):

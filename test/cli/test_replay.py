@@ -54,6 +54,15 @@ def test_markerless_sightings_are_right_and_reach_past_the_tags(mission, replaye
     assert reach["markerless"] > 1.5 * reach["tag"] > 0
 
 
+def test_swapped_cameras_are_reported(mission, replayed, tmp_path):
+    swapped = "type: rover\n    topics: {left_image: right/image_raw, right_image: left/image_raw}"
+    (team := tmp_path / "team.yaml").write_text((mission / "team.yaml").read_text().replace("type: rover", swapped, 1))
+    command("replay", mission, "--team", team, "--duration", 3, "--without", "markerless", "--out", tmp_path / "out")
+    lost = [warning.split()[0] for warning in summary(tmp_path / "out")["warnings"] if "lost vision" in warning]
+    assert lost == ["scout"]
+    assert summary(replayed)["warnings"] == []
+
+
 def test_exports_open_in_other_tools(replayed):
     graph, values = gtsam.readG2o(str(replayed / "graph.g2o"), True)
     assert graph.size() > values.size() > 12

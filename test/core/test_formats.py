@@ -46,6 +46,18 @@ def test_a_model_folder_is_found_beside_the_team_file(tmp_path):
     assert Team.load(tmp_path / "team.yaml").types["rover"].model == str(tmp_path / "mine")
 
 
+def test_a_key_left_empty_has_its_default(tmp_path):
+    (tmp_path / "team.yaml").write_text(
+        "types:\n  robot:\nmembers:\n  a:\n    type: robot\n    topics:\n      # imu: x\n"
+    )
+    assert Team.load(tmp_path / "team.yaml") == Team.of_robots(["a"])
+
+
+def test_a_tilde_that_names_nobody_is_part_of_the_path(tmp_path):
+    (tmp_path / "team.yaml").write_text(EXAMPLE.read_text().replace("model: rover", "model: ~models/mine"))
+    assert Team.load(tmp_path / "team.yaml").types["rover"].model == str(tmp_path / "~models" / "mine")
+
+
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
@@ -53,7 +65,9 @@ def test_a_model_folder_is_found_beside_the_team_file(tmp_path):
         ("tag_ids: [12,", "tag_ids: [11,", "tag id 11 is used twice"),
         ("tag_ids: [0, 1]", "tag_ids: [0]", "lander has 1 tag_ids"),
         ("static: true", "statik: true", "statik"),
-        ("  scout:", "  ../scout:", "regex"),
+        ("  scout:", "  ../scout:", "../scout: a name is"),
+        ("tag_ids: [12,", "tag_ids: [600,", "porter: .*586"),
+        ("type: rover", "type: lander\n    topcs: {}", "scout: .*topcs"),
         ("  porter:", "  scout:", "scout.* twice"),
         ("size: 0.24", "size: -0.24", "size"),
         ("members:", "members: [", "line"),

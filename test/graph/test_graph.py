@@ -63,6 +63,18 @@ def test_a_loop_merges_maps_and_the_first_robot_gives_the_frame():
     assert is_true(graph, "b", truth("a", 0))
 
 
+@pytest.mark.parametrize("observer", "ab")
+def test_without_an_imu_the_frame_is_the_first_robots_whoever_joins_the_maps(observer):
+    target, records = "ab".replace(observer, ""), []
+    for robot, believed_up in (("a", [0.0, 0.0, 1.0]), ("b", [0.28, 0.0, 0.96])):
+        steps = steps_along([truth(robot, stamp) for stamp in range(KNOTS)])
+        steps = [replace(step, up=np.array(believed_up), tilt_sigma=None) for step in steps]
+        records += records_of(robot, [*steps, *[sighting(observer, target, 5.0)] * (robot == observer)])
+    graph, _ = solve(team_of("ab", reference=None), records, False)
+    assert is_true(graph, "a", truth("a", 0))
+    assert is_true(graph, "b", truth("a", 0))
+
+
 def test_a_flipped_sighting_is_refused():
     flipped = sighting("a", "lander", 6, named=False, error=from_xyz_rpy((0, 0, 0), (0, 0, np.pi)))
     graph, _ = run(team_of("a"), a=[sighting("a", "lander", 1), flipped, sighting("a", "lander", 8, named=False)])

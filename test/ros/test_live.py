@@ -5,6 +5,7 @@ import os
 import signal
 import struct
 import subprocess
+import sys
 import time
 from functools import partial
 
@@ -17,6 +18,7 @@ from rosbags.highlevel import AnyReader
 from markerless_slam.core.cloud import Cloud
 from markerless_slam.core.geometry import UncertainPose, from_row
 from markerless_slam.recordings.recording import read_tum
+from markerless_slam.ros.processes import node_commands
 from markerless_slam.team.journal import read_journal
 
 rclpy = pytest.importorskip("rclpy", reason="rclpy is not installed; `make test` installs it")
@@ -133,6 +135,21 @@ def test_each_robot_places_the_other(node, robots, mission, tmp_path):
         assert len(placed) > 45
         assert np.linalg.norm(placed.positions - truth[other].positions_at(placed.stamps), axis=1).max() < 0.25
         assert (tmp_path / name / "map.ply").stat().st_size > 50_000
+
+
+def test_a_graph_node_keeps_out_of_another_robots_folder(node, mission, tmp_path):
+    def graph_node(robot):
+        return node_commands(sys.executable, robot, mission / "team.yaml", tmp_path)["graph"]
+
+    with subprocess.Popen(graph_node("scout")) as scout:
+        try:
+            while scout.poll() is None and not (tmp_path / "scout" / "journal.db").exists():
+                time.sleep(0.1)
+            porter = subprocess.run(graph_node("porter"), capture_output=True, text=True, timeout=60)
+        finally:
+            scout.terminate()
+    assert (porter.returncode, scout.returncode) == (2, 0)
+    assert "holds another run" in porter.stderr
 
 
 def test_covariances_are_turned_into_the_ros_convention():

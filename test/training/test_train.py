@@ -1,8 +1,12 @@
+import shutil
+import signal
+import subprocess
+import time
 from itertools import islice
 
 import numpy as np
 import trimesh
-from helpers import command
+from helpers import COMMAND, ROOT, command
 
 from markerless_slam.markerless.model import POSE_NETWORK, Model
 from markerless_slam.markerless.network import Network
@@ -19,6 +23,17 @@ def test_a_mesh_in_millimetres_becomes_a_model_folder(tmp_path):
     assert np.allclose(model.shape.size, (0.6, 0.4, 0.3))
     assert len(model.card.accuracy) == 3
     assert Network(model.folder / POSE_NETWORK)(np.zeros((128, 128, 3), np.uint8))[0].shape == (32, 32, 5)
+
+
+def test_an_interrupted_training_leaves_the_model_that_it_was_to_replace(tmp_path):
+    folder = shutil.copytree(ROOT / "models" / "lander", tmp_path / "model")
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    with subprocess.Popen([*COMMAND, "train", "rover", "--minutes", "1", "--out", folder, "--force"]) as training:
+        while training.poll() is None and not any(folder.glob("*/samples.jpg")):
+            time.sleep(0.1)
+        training.send_signal(signal.SIGINT)
+    assert training.returncode == 130
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
 
 
 def test_each_label_is_one_rigid_view_of_the_model():
