@@ -22,7 +22,7 @@ class Estimator:
         """Return the poses that explain a rectified grey or BGR image, the best supported first."""
         image, grey = to_colour(image), to_grey(image)
         boxes = [box for box in self._detector.sweep(image) if is_usable(box, camera)]
-        fits = [fit for box in boxes if (fit := self._fit(image, grey, camera, box)) and fit.support >= LEAST_SUPPORT]
+        fits = [fit for box in boxes if (fit := self._fit(image, grey, camera, box))]
         distinct: list[Fit] = []
         for fit in sorted(fits, key=lambda fit: -fit.support):
             gaps = (length(fit.camera_T_target.pose.between(other.camera_T_target.pose)) for other in distinct)
@@ -31,13 +31,15 @@ class Estimator:
         return distinct
 
     def _fit(self, image: Array, grey: Array, camera: Camera, box: Array) -> Fit | None:
-        guess = self._pose_network.estimate(image, camera, box)
-        if guess is not None:  # the pose frames the robot better than the detector did
-            box = bounding_box(self._shape, camera, guess.camera_T_target)
-            guess = self._pose_network.estimate(image, camera, box)
-        if guess is None or guess.agreement < LEAST_AGREEMENT:
+        if (first := self._pose_network.estimate(image, camera, box)) is None:
             return None
-        box = bounding_box(self._shape, camera, guess.camera_T_target)
+        # The pose frames the robot better than the detector did.
+        second = self._pose_network.estimate(image, camera, bounding_box(self._shape, camera, first.camera_T_target))
+        if second is None or second.agreement < LEAST_AGREEMENT:
+            return None
+        box = bounding_box(self._shape, camera, second.camera_T_target)
         if area(clipped(box, camera)) < LEAST_IN_VIEW * area(box):
             return None
-        return self._refiner.refine(grey, camera, guess.camera_T_target)
+        # Refinement can settle on the wrong edges, and then the other start may not.
+        fits = (self._refiner.refine(grey, camera, guess.camera_T_target) for guess in (second, first))
+        return next((fit for fit in fits if fit and fit.support >= LEAST_SUPPORT), None)
