@@ -137,7 +137,6 @@ class Odometry:
     def _correct_by_wheels(self, start: float, end: float) -> None:
         if (readings := self._wheels.between(start, end)) is None:
             return
-        self._sensors.append("wheels")
         twist = readings[0] @ readings[1]
         distance, turn = np.linalg.norm(twist[3:]), np.linalg.norm(twist[:3])
         # Wheels say nothing of the roll and pitch that the ground gives, and skid in turns.

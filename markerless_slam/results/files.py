@@ -14,18 +14,19 @@ from markerless_slam.core.records import Run
 from markerless_slam.graph.team_graph import TeamGraph
 from markerless_slam.recordings.pose_graphs import G2O_ORDER
 from markerless_slam.results.outcome import JudgedSighting, Outcome
-from markerless_slam.team.journal import FILE_NAME
+from markerless_slam.team.journal import FILE_NAME, remove_journal
 
 REPORT = "report.html"
 
 
 def remove_results(folder: Path) -> None:
     """Delete an earlier run's files, and no others, lest they pass for part of the next run."""
-    robots = [path.parent for path in folder.glob(f"*/{FILE_NAME}")]
-    own = "online.tum", "final.tum", "odometry.tum", FILE_NAME, f"{FILE_NAME}-wal", f"{FILE_NAME}-shm"
-    shared = REPORT, "summary.json", "sightings.csv", "graph.g2o", "map.ply"
-    for path in [*(robot / name for robot in robots for name in own), *(folder / name for name in shared)]:
-        path.unlink(missing_ok=True)
+    for journal in list(folder.glob(f"*/{FILE_NAME}")):
+        for name in "online.tum", "final.tum", "odometry.tum":
+            journal.with_name(name).unlink(missing_ok=True)
+        remove_journal(journal)
+    for name in REPORT, "summary.json", "sightings.csv", "graph.g2o", "map.ply":
+        (folder / name).unlink(missing_ok=True)
 
 
 def write_files(

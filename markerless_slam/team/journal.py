@@ -30,8 +30,7 @@ class Journal:
     def __init__(self, path: Path | None, team: Team) -> None:
         if path:
             path.parent.mkdir(parents=True, exist_ok=True)
-            for suffix in ("", "-wal", "-shm"):
-                Path(f"{path}{suffix}").unlink(missing_ok=True)
+            remove_journal(path)
         self._database = sqlite3.connect(path or ":memory:")
         self._database.executescript(_SCHEMA)
         self._database.execute("INSERT INTO team VALUES (?)", [codec.encode(team)])
@@ -56,6 +55,11 @@ class Journal:
         with suppress(sqlite3.OperationalError):
             self._database.execute("PRAGMA journal_mode = DELETE")
         self._database.close()
+
+
+def remove_journal(path: Path) -> None:
+    for suffix in ("", "-wal", "-shm"):
+        Path(f"{path}{suffix}").unlink(missing_ok=True)
 
 
 def read_journal(path: Path) -> tuple[Team, list[Record]]:
