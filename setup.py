@@ -4,8 +4,8 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 NAME = "markerless_slam"
-SIM = ["trimesh>=4.6", "yourdfpy", "pycollada"]
-TRAIN = [*SIM, "torch>=2.14,<2.15", "torchvision", "timm", "onnx", "ultralytics-opencv-headless>=8.4"]
+SIM = ["trimesh>=4.6", "yourdfpy", "pycollada", "xacrodoc>=2", "fast-simplification"]
+TRAIN = [*SIM, "torch>=2.16", "torchvision", "timm", "safetensors", "onnx", "ultralytics-opencv-headless>=8.4"]
 SHARED = ["launch", "config", *sorted(glob("models/*"))]
 
 setup(

@@ -15,6 +15,7 @@ from markerless_slam import __version__
 from markerless_slam.core.errors import InputError
 from markerless_slam.ros.processes import OPTIONAL_STAGES
 
+AXES = "x", "y", "z", "minus-x", "minus-y", "minus-z"
 EXTRAS = {"demo": "sim", "simulate": "sim", "train": "train"}
 
 
@@ -85,10 +86,22 @@ def _parser() -> argparse.ArgumentParser:
     )
 
     add = command("train", "make a model folder from a CAD file")
-    add("cad", metavar="CAD", help="a URDF or mesh file, or the built-in rover or lander")
-    add("--minutes", type=_at_least(float, 0.1), default=60.0, metavar="N", help="time to learn for (default: 60)")
+    add("cad", metavar="CAD", help="a URDF, xacro or mesh file, or the built-in rover or lander")
+    add("--minutes", type=_at_least(float, 0.1), default=60.0, metavar="N", help="time to take (default: 60)")
+    add("--start", default="rover", metavar="MODEL", help="the model to go on from, or imagenet (default: rover)")
     add("--units", choices=("m", "cm", "mm", "in"), default="m", help="of the CAD file (default: m)")
     add("--backgrounds", type=Path, metavar="DIR", help="photos to put behind some renders")
+    add("--renders", type=Path, metavar="DIR", help="more pictures to learn from, in BOP's format, as from BlenderProc")
+    add("--up", choices=AXES, default="z", help="the CAD file's axis that points up (default: z)")
+    add(
+        "--body",
+        type=_at_least(float, -1e6),
+        nargs=6,
+        default=[0.0] * 6,
+        metavar=("X", "Y", "Z", "ROLL", "PITCH", "YAW"),
+        help="the body frame in the upright CAD file's, in metres and degrees (default: the same)",
+    )
+    add("--leave-out", nargs="+", default=[], metavar="LINK", help="URDF links that not every robot of the type has")
 
     add = command("detect", "find a model's pose in photos")
     add("images", type=Path, metavar="IMAGES", help="a BOP scene, a folder of photos or one photo")

@@ -72,10 +72,8 @@ def point_jacobian(camera_T_object: Pose3, points_in_object: Array) -> Array:
 
 def turned_towards(direction: Array) -> Rot3:
     """Return camera_R_view for a view that looks along `direction` and keeps the image upright."""
-    z = direction / np.linalg.norm(direction)
-    x = np.cross([0.0, 1.0, 0.0], z)
-    x /= np.linalg.norm(x)
-    return Rot3(np.column_stack([x, np.cross(z, x), z]))
+    x, y, z = direction
+    return Rot3.Ry(np.arctan2(x, z)) * Rot3.Rx(np.arctan2(-y, np.hypot(x, z)))
 
 
 def look_at(position: Array, target: Array) -> Pose3:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 from gtsam import Pose3
+from scipy.spatial import ConvexHull
 
 from markerless_slam.core.geometry import Array, transform
 
@@ -51,16 +52,25 @@ class Mesh:
     def scaled(self, factors: Array | float) -> "Mesh":
         return replace(self, triangles=self.triangles * factors)
 
+    def painted(self, colours: Array) -> "Mesh":
+        """Return the same faces in other colours, without working out their extent again."""
+        mesh = replace(self, colours=colours)
+        vars(mesh).update(bounds=self.bounds, chunks=self.chunks)
+        return mesh
+
     def select(self, faces: Array) -> "Mesh":
         return Mesh(self.triangles[faces], self.normals[faces], self.colours[faces])
 
     @cached_property
-    def vertices(self) -> Array:
-        return np.unique(self.triangles.reshape(-1, 3), axis=0).astype(float)
+    def hull(self) -> Array:
+        """Return the corners of the convex hull."""
+        corners = np.unique(self.triangles.reshape(-1, 3), axis=0).astype(float)
+        return corners[ConvexHull(corners, qhull_options="QJ").vertices] if len(corners) > 4 else corners
 
     @cached_property
     def bounds(self) -> Array:
-        return np.array([self.triangles.min((0, 1)), self.triangles.max((0, 1))], dtype=float)
+        axes = np.ascontiguousarray(self.triangles.reshape(-1, 3).T)  # ten times quicker along rows
+        return np.array([axes.min(1), axes.max(1)], dtype=float)
 
     @property
     def centre(self) -> Array:

@@ -38,6 +38,15 @@ class TeamPose(Notice, frozen=True):
     team_T_odom: Pose3
 
 
+class Outlook(Notice, frozen=True):
+    """How the robot moves, and where the graph last had the other members, each after its type."""
+
+    stamp: float
+    odom_T_body: Pose3
+    twist: Array
+    odom_T_members: tuple[tuple[str, Pose3], ...]
+
+
 class Overlap(Notice, frozen=True):
     """The graph expects two submaps to show the same ground."""
 
@@ -80,4 +89,4 @@ class End(Notice, frozen=True):
     """No more measurements will come."""
 
 
-Message = AnyFact | Record | LocalPose | TeamPose | Overlap | Picture | Blob | BlobWanted | Packet | Tick | End
+Message = AnyFact | Record | LocalPose | TeamPose | Outlook | Overlap | Picture | Blob | BlobWanted | Packet | Tick | End

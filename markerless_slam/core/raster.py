@@ -17,18 +17,24 @@ Vector = tuple[float, float, float]
 
 
 class Raster:
-    """Per pixel: `depth` along z, the `owner` given to `draw` (or NOTHING) and the owner's `face`."""
+    """Per pixel: `depth` along z, the `owner` given to `draw` (or NOTHING) and the owner's `face`.
 
-    def __init__(self, camera: Camera) -> None:
+    With a `stagger`, no two samples in a block of that many a side share an x or a y. The block's mean then places
+    an upright edge to 1 / stagger² of its width.
+    """
+
+    def __init__(self, camera: Camera, stagger: int = 1) -> None:
         self.camera = camera
         shape = camera.height, camera.width
+        self._shifts = (np.arange(max(shape)) % stagger + 0.5) / stagger - 0.5
         self.depth = np.full(shape, np.inf, np.float32)
         self.owner = np.full(shape, NOTHING, np.int16)
         self.face = np.zeros(shape, np.int32)
 
     def draw(self, mesh: Mesh, camera_T_mesh: Pose3, owner: int = 0) -> "Raster":
         matrix = np.ascontiguousarray(camera_T_mesh.matrix())
-        _draw(mesh.triangles, mesh.chunks, matrix, self.camera.intrinsics, owner, self.depth, self.owner, self.face)
+        buffers = self.depth, self.owner, self.face
+        _draw(mesh.triangles, mesh.chunks, matrix, self.camera.intrinsics, self._shifts, owner, buffers)
         return self
 
     @property
@@ -74,17 +80,35 @@ def _extend(box: tuple[float, float, float, float], a: Vector, b: Vector) -> tup
     return left, right, top, bottom
 
 
+@njit(inline="always")
+def _on_image(normal: Vector, side: float, intrinsics: tuple[float, float, float, float]) -> Vector:
+    """Return the line, in pixels, in which a plane through the camera cuts the image."""
+    fx, fy, cx, cy = intrinsics
+    x, y = side * normal[0] * (1 / fx), side * normal[1] * (1 / fy)
+    return x, y, side * normal[2] - x * cx - y * cy
+
+
+@njit(inline="always")
+def _narrow(span: tuple[float, float], line: Vector, row: int, slack: float) -> tuple[float, float]:
+    """Cut from a span of columns those that are clearly on the outer side of a line."""
+    if abs(line[0]) < 1e-30:
+        return span
+    crossing = -(line[1] * row + line[2] + slack * abs(line[1])) / line[0]
+    crossing = min(max(crossing, span[0]), span[1])
+    return (max(span[0], crossing - 1), span[1]) if line[0] > 0 else (span[0], min(span[1], crossing + 1))
+
+
 @njit(cache=True, nogil=True, error_model="numpy")
 def _draw(
     triangles: Array,
     chunks: Array,
     matrix: Array,
     intrinsics: tuple[float, float, float, float],
+    shifts: Array,
     owner: int,
-    depths: Array,
-    owners: Array,
-    faces: Array,
+    buffers: tuple[Array, Array, Array],
 ) -> None:
+    (depths, owners, faces), slack = buffers, np.abs(shifts).max()
     fx, fy, cx, cy = intrinsics
     height, width = depths.shape
     x_min, x_max, y_min, y_max = -cx / fx, (width - 1 - cx) / fx, -cy / fy, (height - 1 - cy) / fy
@@ -104,25 +128,27 @@ def _draw(
             b = apply(matrix, triangles[face, 1, 0], triangles[face, 1, 1], triangles[face, 1, 2])
             c = apply(matrix, triangles[face, 2, 0], triangles[face, 2, 1], triangles[face, 2, 2])
             left, right, top, bottom = _extend(_extend(_extend((1e6, -1e6, 1e6, -1e6), a, b), b, c), c, a)
-            first_column = math.ceil(max(left * fx + cx, 0.0))
-            last_column = math.floor(min(right * fx + cx, width - 1.0))
-            first_row = math.ceil(max(top * fy + cy, 0.0))
-            last_row = math.floor(min(bottom * fy + cy, height - 1.0))
+            first_column = math.ceil(max(left * fx + cx - slack, 0.0))
+            last_column = math.floor(min(right * fx + cx + slack, width - 1.0))
+            first_row = math.ceil(max(top * fy + cy - slack, 0.0))
+            last_row = math.floor(min(bottom * fy + cy + slack, height - 1.0))
             if first_column > last_column or first_row > last_row:
                 continue
             # A ray is inside when it lies on one side of the three planes through the camera and an
             # edge. Unlike a test on the image, this holds for corners behind the camera too.
-            p, q, r = cross(b, c), cross(c, a), cross(a, b)
-            volume = dot(a, p)
+            volume = dot(a, cross(b, c))
             side = 1.0 if volume > 0 else -1.0
+            p, q = _on_image(cross(b, c), side, intrinsics), _on_image(cross(c, a), side, intrinsics)
+            r = _on_image(cross(a, b), side, intrinsics)
             for row in range(first_row, last_row + 1):
-                y = (row - cy) / fy
-                p0, q0, r0 = p[1] * y + p[2], q[1] * y + q[2], r[1] * y + r[2]
-                for column in range(first_column, last_column + 1):
-                    x = (column - cx) * (1 / fx)
-                    u, v, w = p[0] * x + p0, q[0] * x + q0, r[0] * x + r0
-                    if min(u * side, v * side, w * side) >= 0:
-                        depth = volume / (u + v + w)
+                span = first_column + 0.0, last_column + 0.0
+                if last_column - first_column > 8:
+                    span = _narrow(_narrow(_narrow(span, p, row, slack), q, row, slack), r, row, slack)
+                for column in range(int(span[0]), int(span[1]) + 1):
+                    x, y = column + shifts[row], row - shifts[column]
+                    u, v, w = p[0] * x + p[1] * y + p[2], q[0] * x + q[1] * y + q[2], r[0] * x + r[1] * y + r[2]
+                    if min(u, v, w) >= 0:
+                        depth = abs(volume) / (u + v + w)
                         if NEAR <= depth < depths[row, column]:
                             depths[row, column] = depth
                             owners[row, column] = owner

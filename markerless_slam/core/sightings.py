@@ -33,9 +33,10 @@ def pixel_jacobian(camera: Camera, camera_T_target: Pose3, points: Array) -> Arr
     return camera.projection_jacobian(transform(camera_T_target, points)) @ point_jacobian(camera_T_target, points)
 
 
-def in_body(frame: StereoFrame, camera_T_target: UncertainPose) -> UncertainPose:
-    """Return body_T_target, with the errors of calibration that no image can show."""
+def in_body(frame: StereoFrame, camera_T_target: UncertainPose, oriented: bool = True) -> UncertainPose:
+    """Return body_T_target, with the errors of calibration that no image can show. Unless `oriented`, unturned."""
     pose = camera_T_target.pose
     stretch = np.concatenate([np.zeros(3), SCALE_SIGMA * pose.rotation().unrotate(pose.translation())])
     widened = camera_T_target.widened(np.outer(stretch, stretch) + isotropic(WORKSHOP_RADIANS, WORKSHOP_METRES))
-    return UncertainPose(frame.body_T_camera, isotropic(MOUNT_SIGMA, 0.0)) * widened
+    seen = UncertainPose(frame.body_T_camera, isotropic(MOUNT_SIGMA, 0.0)) * widened
+    return seen if oriented else seen.between_frames(Pose3(), Pose3(seen.pose.rotation().inverse(), np.zeros(3)))

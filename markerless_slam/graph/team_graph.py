@@ -82,6 +82,12 @@ class TeamGraph:
         anchors = (track.anchor(stamp) for run, track in self.tracks.items() if run.robot == name)
         return next(filter(None, anchors), None)
 
+    def latest(self, name: str) -> Anchor | None:
+        """Return a member where it was last heard of."""
+        tracks = self.tracks_of(name)
+        node = tracks[-1].nodes[-1] if tracks else self.fixed.get(name)
+        return None if node is None else Anchor(node)
+
     def is_fixed(self, name: str) -> bool:
         return name not in self.team.members or self.team.type_of(name).static
 

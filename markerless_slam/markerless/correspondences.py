@@ -1,51 +1,63 @@
-"""A first pose, by PnP on the network's dense 2D-3D correspondences."""
+"""A first pose, from the pose network's dense 2D-3D correspondences and its regressor."""
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
-from gtsam import Pose3, Rot3
+from gtsam import Pose3
 
 from markerless_slam.core.camera import Camera
-from markerless_slam.core.geometry import Array
+from markerless_slam.core.geometry import Array, UncertainPose
+from markerless_slam.core.raster import Raster
 from markerless_slam.markerless.crop import CROP_PIXELS, crop, view_of
 from markerless_slam.markerless.model import POSE_NETWORK, Model
 from markerless_slam.markerless.network import Network
+from markerless_slam.markerless.pnp import Correspondences
+from markerless_slam.markerless.regression import decode_pose
+from markerless_slam.markerless.symmetry import pivot
 
 LEAST_CELLS = 30
-INLIER_PIXELS = 5.0
-SUREST_SHARE = 0.8
+# The cells of a crop err together, so that all of them are worth about this many.
+INDEPENDENT_CELLS = 6.0
 
 
 @dataclass(frozen=True)
 class Guess:
-    """`agreement` is the share of the correspondences that support the pose."""
+    """`miss` is how far the pose is from the median correspondence, and `doubt` the error that the network expects.
 
-    camera_T_target: Pose3
-    agreement: float
+    Both are in radii of the model. `overlap` compares the pose's silhouette with the network's, from 0 to 1.
+    """
+
+    camera_T_target: UncertainPose
+    regressed: Pose3
+    miss: float
+    doubt: float
+    overlap: float
 
 
 class PoseNetwork:
     def __init__(self, model: Model) -> None:
-        self._network, self._shape = Network(model.folder / POSE_NETWORK), model.shape
+        self._network, self._shape, self._pivot = Network(model.folder / POSE_NETWORK), model.shape, pivot(model.shape)
 
     def estimate(self, image: Array, camera: Camera, box: Array) -> Guess | None:
-        view = view_of(box, camera)
-        (cells,) = self._network(crop(image, camera, view))
+        view, shape = view_of(box, camera), self._shape
+        cells, numbers = self._network(crop(image, camera, view))
         rows, columns = np.nonzero(cells[..., 3] > 0.5)
         if len(rows) < LEAST_CELLS:
             return None
-        surest = np.argsort(cells[rows, columns, 4], kind="stable")[: round(SUREST_SHARE * len(rows))]
-        pixels = (np.column_stack([columns, rows])[surest] + 0.5) * (CROP_PIXELS / len(cells)) - 0.5
-        points = self._shape.bounds[0] + cells[rows[surest], columns[surest], :3] * self._shape.size
-        found, turn, shift, inliers = cv2.solvePnPRansac(
-            points, pixels, view.camera.matrix, None, reprojectionError=INLIER_PIXELS, flags=cv2.SOLVEPNP_EPNP
+        seen, grid = cells[rows, columns].astype(float), view.camera.scaled(len(cells) / CROP_PIXELS)
+        pixels, points = np.column_stack([columns, rows]).astype(float), shape.bounds[0] + seen[:, :3] * shape.size
+        pairs = Correspondences(grid, pixels, points, shape.radius * (seen[:, 5] + 0.005) / seen[:, 3])
+        regressed = decode_pose(numbers, view.camera, self._pivot, shape.radius)
+        solutions = [pairs.weighted(start) for start in (regressed, pairs.direct()) if start is not None]
+        pose, information, misses = min(solutions, key=lambda solution: np.log1p(solution[2] / pairs.sigmas).sum())
+        if not pose.transformFrom(shape.centre)[2] > shape.radius / 2:
+            return None
+        covariance = np.linalg.inv(INDEPENDENT_CELLS * information + 1e-3 * np.eye(6))
+        drawn, silhouette = Raster(grid).draw(shape, pose).mask, cells[..., 4] > 0.5
+        return Guess(
+            UncertainPose(view.real_T_view * pose, covariance),
+            view.real_T_view * regressed,
+            float(np.median(misses)) / shape.radius,
+            float(np.median(seen[:, 5])),
+            float((drawn & silhouette).sum() / max((drawn | silhouette).sum(), 1)),
         )
-        if not found or len(inliers) < LEAST_CELLS / 2:
-            return None
-        chosen = inliers.ravel().astype(int)
-        turn, shift = cv2.solvePnPRefineLM(points[chosen], pixels[chosen], view.camera.matrix, np.zeros(4), turn, shift)
-        view_T_target = Pose3(Rot3.Expmap(turn.ravel()), shift.ravel())
-        if not view_T_target.transformFrom(self._shape.centre)[2] > self._shape.radius / 2:
-            return None
-        return Guess(view.real_T_view * view_T_target, len(inliers) / len(points))

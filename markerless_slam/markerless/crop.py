@@ -24,7 +24,7 @@ class View:
 
 def bounding_box(mesh: Mesh, camera: Camera, camera_T_mesh: Pose3) -> Array:
     """Return left, top, right and bottom of the mesh's projection, which may lie outside the image."""
-    points = transform(camera_T_mesh, mesh.vertices)
+    points = transform(camera_T_mesh, mesh.hull)
     points[:, 2] = np.maximum(points[:, 2], NEAR)
     pixels = camera.project(points)
     return np.concatenate([pixels.min(0), pixels.max(0)])
@@ -36,6 +36,12 @@ def clipped(box: Array, camera: Camera) -> Array:
 
 def area(box: Array) -> float:
     return float(np.prod(np.maximum(box[2:] - box[:2], 0.0)))
+
+
+def overlap(first: Array, second: Array) -> float:
+    """Return the area that two boxes share, over the area that they cover."""
+    shared = area(np.concatenate([np.maximum(first[:2], second[:2]), np.minimum(first[2:], second[2:])]))
+    return shared / max(area(first) + area(second) - shared, 1e-9)
 
 
 def view_of(box: Array, camera: Camera, pixels: int = CROP_PIXELS) -> View:

@@ -1,54 +1,90 @@
 """Boxes from the YOLO detector, and the paper's filters on them."""
 
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
 import cv2
 import numpy as np
 
 from markerless_slam.core.camera import Camera
 from markerless_slam.core.geometry import Array
+from markerless_slam.markerless.crop import area, clipped
 from markerless_slam.markerless.model import DETECTOR, Model
 from markerless_slam.markerless.network import Network
 
 STRIDES = 8, 16
-LEAST_SCORE = 0.25
-MOST_BOXES = 4
+LEAST_SCORE = 0.2
+MOST_BOXES = 8
 # The network knows boxes of up to about 190 pixels, and finds larger ones in smaller copies of the image.
-PYRAMID_STEP, SMALLEST_LEVEL = 2.5, 60
+PYRAMID_STEP, SMALLEST_LEVEL, EASIEST_BOX = 2.5, 60, 64
+TILE_OVERLAP = 64  # a robot that no tile holds whole is large enough for the next level
 ASPECT_LIMIT = 3.0
 BORDER_PIXELS = 2
 
 
+@dataclass(frozen=True)
+class Window:
+    """A part of the image (left, top, right, bottom), to be looked at `shrink` times smaller."""
+
+    box: Array
+    shrink: float
+
+    @classmethod
+    def around(cls, box: Array, camera: Camera) -> "Window":
+        """Leave room for a robot that has moved by its own size."""
+        size = max((box[2:] - box[:2]).max(), EASIEST_BOX)
+        return cls(clipped(box + size * np.array([-1, -1, 1, 1]), camera) + 0.5, size / EASIEST_BOX)
+
+
+def pyramid(camera: Camera, tile_pixels: int | None = None) -> list[Window]:
+    """Return windows that between them show a robot of any size and place, none wider or taller than `tile_pixels`."""
+    windows, shrink = [], 1.0
+    while shrink == 1.0 or min(camera.width, camera.height) / shrink >= SMALLEST_LEVEL:
+        columns, rows = (_spans(size, shrink, tile_pixels) for size in (camera.width, camera.height))
+        windows += [Window(np.array([x[0], y[0], x[1], y[1]]), shrink) for y in rows for x in columns]
+        shrink *= PYRAMID_STEP
+    return windows
+
+
+def _spans(size: int, shrink: float, tile_pixels: int | None) -> list[tuple[float, float]]:
+    count = max(math.ceil((size / shrink - TILE_OVERLAP) / (tile_pixels - TILE_OVERLAP)), 1) if tile_pixels else 1
+    step = (size - shrink * TILE_OVERLAP) / count
+    return [(index * step, size - (count - 1 - index) * step) for index in range(count)]
+
+
 class Detector:
     def __init__(self, model: Model) -> None:
-        self._network = Network(model.folder / DETECTOR)
+        self._network, size = Network(model.folder / DETECTOR), model.shape.size
+        self._aspect_limit = max(ASPECT_LIMIT, 1.5 * size.max() / max(size.min(), 1e-6))
 
-    def sweep(self, image: Array) -> list[Array]:
+    def detect(self, image: Array, camera: Camera, windows: Iterable[Window]) -> list[Array]:
         """Return boxes (left, top, right, bottom), the surest first."""
-        found: list[Array] = []
-        level = image
-        while not found or min(level.shape[:2]) >= SMALLEST_LEVEL:
-            found.append(self._detect(level, image.shape[1] / level.shape[1]))
-            level = cv2.resize(level, None, fx=1 / PYRAMID_STEP, fy=1 / PYRAMID_STEP, interpolation=cv2.INTER_AREA)
-        scores, boxes = np.hsplit(np.vstack(found), [1])
+        scores, boxes = np.hsplit(np.vstack([np.zeros((0, 5)), *(self._look(image, each) for each in windows)]), [1])
         sized = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
         kept = cv2.dnn.NMSBoxes(sized.tolist(), scores.ravel().tolist(), LEAST_SCORE, 0.4)
-        return [boxes[index] for index in kept[:MOST_BOXES]]
+        return [boxes[index] for index in kept if is_usable(boxes[index], camera, self._aspect_limit)][:MOST_BOXES]
 
-    def _detect(self, image: Array, scale: float) -> Array:
-        below, right = (-size % STRIDES[-1] for size in image.shape[:2])
-        maps = self._network(cv2.copyMakeBorder(image, 0, below, 0, right, cv2.BORDER_REPLICATE))
-        found = []
+    def _look(self, image: Array, window: Window) -> Array:
+        left, top, right, bottom = np.round(window.box).astype(int)
+        part, scale = image[top:bottom, left:right], window.shrink
+        if min(part.shape[:2]) < STRIDES[0] * scale:
+            return np.zeros((0, 5))
+        if scale > 1:
+            part = cv2.resize(part, None, fx=1 / scale, fy=1 / scale, interpolation=cv2.INTER_AREA)
+        below, beside = (-size % STRIDES[-1] for size in part.shape[:2])
+        maps, found = self._network(cv2.copyMakeBorder(part, 0, below, 0, beside, cv2.BORDER_CONSTANT)), []
         for stride, cells in zip(STRIDES, maps, strict=True):
             rows, columns = np.nonzero(cells[..., 0] > LEAST_SCORE)
             anchors, chosen = (np.column_stack([columns, rows]) + 0.5) * stride, cells[rows, columns]
             boxes = np.hstack([anchors - chosen[:, 1:3], anchors + chosen[:, 3:]]) * scale - 0.5
-            found.append(np.column_stack([chosen[:, 0], boxes]))
+            found.append(np.column_stack([chosen[:, 0], boxes + np.array([left, top, left, top])]))
         return np.vstack(found)
 
 
-def is_usable(box: Array, camera: Camera) -> bool:
-    """A box far from square, or at more than one border, holds only a part of the robot."""
+def is_usable(box: Array, camera: Camera, aspect_limit: float = ASPECT_LIMIT) -> bool:
+    """A box far from square, or a small one at two borders, holds too little of the robot."""
     width, height = box[2:] - box[:2]
-    borders = (box[:2] < BORDER_PIXELS).sum() + (
-        box[2:] > np.array([camera.width, camera.height]) - 1 - BORDER_PIXELS
-    ).sum()
-    return bool(borders <= 1 and width > 0 and 1 / ASPECT_LIMIT <= height / width <= ASPECT_LIMIT)
+    borders = (np.concatenate([box[:2], (camera.width - 1, camera.height - 1) - box[2:]]) < BORDER_PIXELS).sum()
+    is_cornered = borders > 1 and area(box) < 0.1 * camera.width * camera.height
+    return bool(not is_cornered and width > 0 and 1 / aspect_limit <= height / width <= aspect_limit)

@@ -4,6 +4,7 @@ import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 from zipfile import BadZipFile
 
 import msgspec
@@ -11,12 +12,12 @@ import msgspec
 from markerless_slam.core.errors import InputError, reading
 from markerless_slam.core.mesh import Mesh
 
-FORMAT = 1
-CARD, MESH, DETECTOR, POSE_NETWORK = "card.json", "mesh.npz", "detector.onnx", "pose.onnx"
+FORMAT = 2
+FILES = MESH, DETECTOR, POSE_NETWORK, CARD = "mesh.npz", "detector.onnx", "pose.onnx", "card.json"
 
 
 class RangeBand(msgspec.Struct, frozen=True):
-    """Accuracy on fresh renders. The errors are medians over the views in which a pose was given."""
+    """Accuracy on fresh renders. `flips` and `false_poses` are counts. Format 1 has none of the last four."""
 
     nearest_m: float
     farthest_m: float
@@ -24,6 +25,10 @@ class RangeBand(msgspec.Struct, frozen=True):
     detection_rate: float
     translation_error_m: float | None
     rotation_error_rad: float | None
+    within_95_percent_ellipsoid: float | None = None
+    position_only_rate: float | None = None
+    flips: int | None = None
+    false_poses: int | None = None
 
 
 class Card(msgspec.Struct, frozen=True):
@@ -34,6 +39,9 @@ class Card(msgspec.Struct, frozen=True):
     detector_samples: int
     pose_samples: int
     background_photos: int
+    symmetry: Annotated[int, msgspec.Meta(ge=1, le=8)] = 1  # from how many sides it looks nearly the same
+    started_from: str = ""
+    verdict: str = ""
     accuracy_method: str = ""
     accuracy: tuple[RangeBand, ...] = ()
 
@@ -52,7 +60,7 @@ class Model:
         folder = _find(name_or_folder)
         with reading(folder / CARD):
             text = (folder / CARD).read_bytes()
-            if (found := msgspec.json.decode(text)["format"]) != FORMAT:
+            if (found := msgspec.json.decode(text)["format"]) not in range(1, FORMAT + 1):
                 raise ValueError(f"model format {found} needs a newer markerless-slam")
             card = msgspec.json.decode(text, type=Card)
         with reading(folder / MESH, BadZipFile, EOFError):

@@ -3,6 +3,9 @@
 import os
 from pathlib import Path
 
+import numpy as np
+
+from markerless_slam.core.camera import to_colour
 from markerless_slam.core.errors import reading
 from markerless_slam.core.geometry import Array
 
@@ -21,5 +24,5 @@ class Network:
             self._session = onnxruntime.InferenceSession(path.read_bytes(), options, providers)
 
     def __call__(self, image: Array) -> list[Array]:
-        """Return the output maps, channels last, for one BGR image."""
-        return [output[0].transpose(1, 2, 0) for output in self._session.run(None, {"image": image[None]})]
+        """Return the outputs, channels last, for one grey or BGR image."""
+        return [np.moveaxis(output[0], 0, -1) for output in self._session.run(None, {"image": to_colour(image)[None]})]

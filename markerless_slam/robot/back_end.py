@@ -9,7 +9,7 @@ from gtsam import Pose3
 from markerless_slam.core import codec
 from markerless_slam.core.cloud import Cloud
 from markerless_slam.core.measurements import Measurement
-from markerless_slam.core.messages import Blob, BlobWanted, LocalPose, Message, Packet, Picture, TeamPose, Tick
+from markerless_slam.core.messages import Blob, BlobWanted, LocalPose, Message, Outlook, Packet, Picture, TeamPose, Tick
 from markerless_slam.core.records import Fact, Place, Record, Run, Sighting, Submap
 from markerless_slam.core.team_file import Team
 from markerless_slam.graph.bursts import Bursts
@@ -46,7 +46,7 @@ class BackEnd:
         results: Sequence[Message] = []
         match message:
             case LocalPose():
-                return self._place(message)
+                return [*self._place(message), self._outlook(message)]
             case Sighting():
                 results = self._sight(message)
             case Fact():
@@ -104,6 +104,15 @@ class BackEnd:
             self._sequences[id(sighting)] = record.sequence  # the history keeps it alive, so its id stays its own
         self.history.sightings.append((sighting, (self.run, self._sequences[id(standing_for)])))
         return results
+
+    def _outlook(self, pose: LocalPose) -> Outlook:
+        graph, members = self.graph, []
+        if knot := graph.anchor(self.run, pose.knot):
+            odom_T_team = pose.odom_T_body.pose * (graph.team_T_body(knot) * pose.knot_T_body.pose).inverse()
+            for name, member in graph.team.members.items():
+                if name != self.run.robot and (at := graph.latest(name)) and graph.solver.connected(knot.node, at.node):
+                    members.append((member.type, odom_T_team * graph.team_T_body(at)))
+        return Outlook(pose.stamp, pose.odom_T_body.pose, pose.twist, tuple(members))
 
     def _place(self, pose: LocalPose) -> list[TeamPose]:
         self._poses.append(pose)

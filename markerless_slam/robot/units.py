@@ -1,7 +1,7 @@
 """The six units of a robot, and which messages go to which. A unit takes a message and returns new ones."""
 
 from collections import deque
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from typing import Protocol
 
 import cv2
@@ -10,7 +10,7 @@ import numpy as np
 from markerless_slam.core.geometry import Array, length
 from markerless_slam.core.measurements import Imu, Measurement, StereoFrame, Wheels
 from markerless_slam.core.mesh import Mesh
-from markerless_slam.core.messages import Blob, BlobWanted, End, LocalPose, Message, Overlap, Packet, Picture, Tick
+from markerless_slam.core.messages import Blob, BlobWanted, End, LocalPose, Message, Outlook, Overlap, Packet, Picture, Tick
 from markerless_slam.core.overlay import outlined
 from markerless_slam.core.records import Fact, Place, Record, Sighting
 from markerless_slam.core.team_file import Team
@@ -26,7 +26,7 @@ INPUTS: dict[str, tuple[type, ...]] = {
     "submaps": (StereoFrame, LocalPose, Overlap, Blob, End),
     "places": (StereoFrame, LocalPose, Record, Blob),
     "tags": (StereoFrame,),
-    "markerless": (StereoFrame,),
+    "markerless": (StereoFrame, Outlook),
     "graph": (Fact, LocalPose, Blob, BlobWanted, Picture, Packet, Tick),
 }
 FRAMES_AWAITING_POSE = 30
@@ -56,7 +56,7 @@ def front_unit(name: str, team: Team, robot: str) -> Unit:
         return PlacesUnit(Places(robot))
     models = load_models(team, robot)
     stage = Tags(team, robot) if name == "tags" else Markerless(models)
-    return SightingUnit(stage.observe, {kind: model.shape for kind, model in models.items()})
+    return SightingUnit(stage, {kind: model.shape for kind, model in models.items()})
 
 
 def load_models(team: Team, robot: str) -> dict[str, Model]:
@@ -136,14 +136,16 @@ class PlacesUnit:
 class SightingUnit:
     """Also pictures the first sighting of each type in each band of range."""
 
-    def __init__(self, observe: Callable[[StereoFrame], list[Sighting]], shapes: dict[str, Mesh]) -> None:
-        self._observe, self._shapes = observe, shapes
+    def __init__(self, stage: Tags | Markerless, shapes: dict[str, Mesh]) -> None:
+        self._stage, self._shapes = stage, shapes
         self._pictured: set[tuple[str, int]] = set()
 
     def handle(self, message: Message | Measurement) -> Sequence[Message]:
+        if isinstance(message, Outlook) and isinstance(self._stage, Markerless):
+            self._stage.expect(message)
         if not isinstance(message, StereoFrame):
             return []
-        sightings, pictures = self._observe(message), []
+        sightings, pictures = self._stage.observe(message), []
         for sighting in sightings:
             band = sighting.type, int(np.log2(1 + length(sighting.body_T_target.pose)) * 1.5)
             if band not in self._pictured and sighting.oriented and sighting.type in self._shapes:

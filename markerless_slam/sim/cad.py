@@ -1,13 +1,18 @@
-"""Robots from URDF or mesh files."""
+"""Robots from URDF, xacro or mesh files."""
 
+import io
 import logging
-from collections.abc import Mapping
+import os
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
+import fast_simplification
 import numpy as np
 import trimesh
 import yourdfpy
 from gtsam import Pose3
+from scipy.spatial import KDTree
+from xacrodoc import XacroDoc, packages
 
 from markerless_slam.core.errors import InputError, reading
 from markerless_slam.core.geometry import Array, from_matrix
@@ -16,22 +21,33 @@ from markerless_slam.core.mesh import Mesh
 BUILT_IN = Path(__file__).parent / "robots"
 UNPAINTED = np.array([0.7, 0.7, 0.7])
 METRES_PER_UNIT = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
+# More faces than this add nothing to a picture of 200 pixels but time.
+MOST_FACES = 16_000
 
 
 class Cad:
-    """A robot's links. The `rigid` ones never move against the body, but for turning on the spot as wheels do."""
+    """A robot's links. The `rigid` ones never move against the body, but for turning on the spot as wheels do.
 
-    def __init__(self, path: Path, units: str = "m") -> None:
+    Links that are `left_out`, and all that hang from them, do not count as rigid. `body_T_file` is in metres.
+    """
+
+    def __init__(
+        self, path: Path, units: str = "m", body_T_file: Pose3 | None = None, left_out: Collection[str] = ()
+    ) -> None:
+        self.path, self.body_T_file, self.scale = path, body_T_file or Pose3(), METRES_PER_UNIT[units]
         self._urdf: yourdfpy.URDF | None = None
         self.joint_limits: dict[str, tuple[float, float]] = {}
-        self._scale = METRES_PER_UNIT[units]
         # The mesh and XML libraries raise all manner of things on a damaged file.
         with reading(path, Exception):
             path.stat()
-            if path.suffix.lower() == ".urdf":
-                self._links, self._moving = self._read_urdf(path)
+            if path.suffix.lower() in (".urdf", ".xacro"):
+                self._links, self._moving = self._read_urdf(path, left_out)
+            elif left_out:
+                raise ValueError("a bare mesh has no links to leave out")
             else:
                 self._links, self._moving = {"body": _read_mesh(path, None)}, set()
+        share = MOST_FACES / sum(len(mesh.triangles) for mesh in self._links.values()) if self._links else 1
+        self._links = {link: _simplified(mesh, share) for link, mesh in self._links.items()}
         rigid = [self._placed(link) for link in self._links if link not in self._moving]
         if not rigid:
             raise InputError(f"{path}: no visual geometry is fixed to the body")
@@ -44,7 +60,8 @@ class Cad:
 
     def body_T_link(self, link: str, joints: Mapping[str, float]) -> Pose3:
         self._set(joints)
-        return self._pose(link)
+        pose = self._pose(link)
+        return self.body_T_file * Pose3(pose.rotation(), self.scale * pose.translation())
 
     def _set(self, joints: Mapping[str, float]) -> None:
         if self._urdf and joints:
@@ -54,31 +71,70 @@ class Cad:
         return from_matrix(self._urdf.get_transform(link)) if self._urdf else Pose3()
 
     def _placed(self, link: str) -> Mesh:
-        return self._links[link].moved(self._pose(link)).scaled(self._scale)
+        return self._links[link].scaled(self.scale).moved(self.body_T_link(link, {}))
 
-    def _read_urdf(self, path: Path) -> tuple[dict[str, Mesh], set[str]]:
+    def _read_urdf(self, path: Path, left_out: Collection[str]) -> tuple[dict[str, Mesh], set[str]]:
         logging.getLogger("yourdfpy").setLevel(logging.CRITICAL)
-        self._urdf = urdf = yourdfpy.URDF.load(str(path), load_meshes=False)
+        source = io.BytesIO(_expanded(path).encode()) if path.suffix.lower() == ".xacro" else str(path)
+        self._urdf = urdf = yourdfpy.URDF.load(source, load_meshes=False)
+        if unknown := set(left_out) - set(urdf.link_map):
+            raise ValueError(f"{min(unknown)} is none of its links ({', '.join(urdf.link_map)})")
         for joint in urdf.actuated_joints:
-            if joint.type != "continuous" and joint.limit is not None:
+            if joint.type == "continuous":
+                self.joint_limits[joint.name] = -np.pi, np.pi
+            elif joint.limit is not None:
                 self.joint_limits[joint.name] = joint.limit.lower or 0.0, joint.limit.upper or 0.0
-        joint_above = {joint.child: joint for joint in urdf.robot.joints}
-
-        def moves(link: str) -> bool:
-            joint = joint_above.get(link)
-            return joint is not None and (joint.type not in ("fixed", "continuous") or moves(joint.parent))
-
         palette = {material.name: material.color for material in urdf.robot.materials}
         links = {
             link.name: Mesh.join(_read_visual(visual, palette, path) for visual in link.visuals)
             for link in urdf.robot.links
             if link.visuals
         }
+        joint_above = {joint.child: joint for joint in urdf.robot.joints}
+
+        def moves(link: str) -> bool:
+            if (joint := joint_above.get(link)) is None:
+                return link in left_out
+            is_wheel = joint.type == "continuous" and link in links and _is_round(links[link], joint.axis)
+            has_children = any(other.parent == link for other in urdf.robot.joints)
+            is_still = joint.type == "fixed" or (is_wheel and not has_children)
+            return link in left_out or not is_still or moves(joint.parent)
+
         return links, set(filter(moves, links))
 
 
 def from_trimesh(shape: trimesh.Trimesh, srgb: Array) -> Mesh:
     return Mesh.flat(np.asarray(shape.triangles), np.asarray(srgb)[..., 2::-1] ** 2.2)
+
+
+def _is_round(mesh: Mesh, axis: Array) -> bool:
+    """Tell whether the mesh reaches about equally far from an axis through its origin, all the way round."""
+    across = np.linalg.svd(np.reshape(axis, (1, 3)))[2][1:]
+    bearings = np.arange(16) * np.pi / 8
+    reach = (mesh.hull @ across.T @ np.array([np.cos(bearings), np.sin(bearings)])).max(0)
+    return bool(reach.min() > 0.9 * reach.max())
+
+
+def _simplified(mesh: Mesh, share: float) -> Mesh:
+    """Keep about `share` of the faces, each in the paint of the nearest old ones."""
+    if (count := max(round(share * len(mesh.triangles)), 500)) >= len(mesh.triangles):
+        return mesh
+    # The simplifier's thresholds are absolute, and suit a size of about 100.
+    scale = 100 / mesh.radius
+    vertices, faces = np.unique(mesh.triangles.reshape(-1, 3), axis=0, return_inverse=True)
+    vertices, faces = fast_simplification.simplify(scale * vertices, faces.reshape(-1, 3), target_count=count)
+    triangles = vertices[faces] / scale
+    nearest = KDTree(mesh.triangles.mean(1)).query(triangles.mean(1), 3)[1]
+    return Mesh.flat(triangles, np.median(mesh.colours[nearest], 1))
+
+
+def _expanded(path: Path) -> str:
+    packages.look_in([str(folder) for folder in _shares() if folder.is_dir()])
+    return XacroDoc.from_file(str(path), resolve_packages=False).to_urdf_string()
+
+
+def _shares() -> list[Path]:
+    return [Path(prefix, "share") for prefix in os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep) if prefix]
 
 
 def _read_visual(visual: yourdfpy.Visual, palette: Mapping[str, yourdfpy.Color], urdf_path: Path) -> Mesh:
@@ -101,14 +157,14 @@ def _read_visual(visual: yourdfpy.Visual, palette: Mapping[str, yourdfpy.Color],
 
 
 def _resolve(name: str, urdf_path: Path) -> Path:
-    """Find a mesh file; a `package://` is looked for in the folders above the URDF."""
+    """Find a mesh file; a `package://` is looked for above the URDF, then in the sourced ROS workspaces."""
     if not name.startswith("package://"):
         return urdf_path.parent / name.removeprefix("file://")
     relative = name.removeprefix("package://")
-    for folder in urdf_path.resolve().parents:
+    for folder in [*urdf_path.resolve().parents, *_shares()]:
         if (folder / relative).is_file():
             return folder / relative
-    raise ValueError(f"{name} is in no folder above it")
+    raise ValueError(f"{name} is neither in a folder above it nor in a sourced ROS workspace")
 
 
 def _read_mesh(path: Path, srgb: Array | None) -> Mesh:

@@ -78,7 +78,7 @@ class Scene:
     def __init__(
         self, light: Light, grain: Array, bodies: Sequence[Body], ground: tuple[Body, Shadow] | None = None
     ) -> None:
-        self._light, self._grain, self._small_bodies = light, grain, list(bodies)
+        self.light, self._grain, self._small_bodies = light, grain, list(bodies)
         self._bodies = [*bodies, ground[0]] if ground else list(bodies)
         self._shadows = [Shadow.of(body, light) for body in bodies] + ([ground[1]] if ground else [])
 
@@ -88,14 +88,20 @@ class Scene:
             raster.draw(body.mesh, world_T_camera.between(body.world_T_mesh), owner)
         return raster
 
+    def sunlit(self, raster: Raster, world_T_camera: Pose3) -> Array:
+        """Return the share of each pixel that no shadow falls on."""
+        sunlit, intrinsics = np.ones(raster.depth.shape, np.float32), raster.camera.intrinsics
+        for shadow in self._shadows:
+            matrix = shadow.matrix @ world_T_camera.matrix()
+            _darken(sunlit, raster.depth, intrinsics, matrix, shadow.depth, shadow.texel)
+        return sunlit
+
     def shade(self, raster: Raster, world_T_camera: Pose3, texture_focal: float) -> Array:
         """Return the radiance of each pixel; textures are filtered for a camera of focal `texture_focal`."""
         intrinsics, pose = raster.camera.intrinsics, np.ascontiguousarray(world_T_camera.matrix())
-        sunlit = np.ones(raster.depth.shape, np.float32)
-        for shadow in self._shadows:
-            _darken(sunlit, raster.depth, intrinsics, shadow.matrix @ pose, shadow.depth, shadow.texel)
+        sunlit = self.sunlit(raster, world_T_camera)
         radiance = np.zeros((*raster.depth.shape, 3), np.float32)
-        _shade_sky(radiance, raster.owner, intrinsics, pose, self._light)
+        _shade_sky(radiance, raster.owner, intrinsics, pose, self.light)
         for owner, body in enumerate(self._bodies):
             mesh, mesh_T_camera = body.mesh, body.world_T_mesh.between(world_T_camera)
             _shade_body(
@@ -107,7 +113,7 @@ class Scene:
                 np.ascontiguousarray(mesh_T_camera.matrix()),
                 np.ascontiguousarray(body.world_T_mesh.inverse().matrix()),
                 body.material,
-                self._light,
+                self.light,
                 self._grain,
                 float(texture_focal),
             )

@@ -60,9 +60,7 @@ class Tags:
         sightings = []
         for name, tags in arrays.items():
             if fit := fit_array(frame.camera, tags):
-                seen, oriented = in_body(frame, fit[0]), fit[1]
-                if not oriented:
-                    seen = seen.between_frames(Pose3(), Pose3(seen.pose.rotation().inverse(), np.zeros(3)))
+                seen, oriented = in_body(frame, *fit), fit[1]
                 sightings.append(Sighting(frame.stamp, TAG, self._team.members[name].type, name, seen, oriented))
         return sightings
 

@@ -3,43 +3,58 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
-import torch
 from torch.utils.data import IterableDataset, get_worker_info
 
 from markerless_slam.core.geometry import Array
+from markerless_slam.markerless.symmetry import pivot
+from markerless_slam.recordings.bop import Annotation
 from markerless_slam.sim.cad import Cad
-from markerless_slam.training.samples import Sample
+from markerless_slam.training import augmentation, imported, samples
 from markerless_slam.training.scenes import SceneMaker
 
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 # Samples in a batch, and how many new renders join the kept ones for each. A GPU outruns any renderer.
-BATCH, FRESH_PER_BATCH = {"cpu": (24, 6), "cuda": (128, 16)}[DEVICE]
-KEPT_RENDERS = 6000
-
-Batch = tuple[Array, Sequence[Array]]
+BATCH_AND_FRESH = {"cpu": (24, 5), "cuda": (128, 16)}
+KEPT_RENDERS = 1500
 
 
-@dataclass
-class Batches(IterableDataset[Batch]):
+@dataclass(frozen=True)
+class Sources:
+    """`renders` are another renderer's, in BOP's format; if there are any, they make half of the samples."""
+
     cad: Cad
-    backgrounds: Sequence[Path]
-    render: Callable[[SceneMaker], Iterator[Sample]]
-    augment: Callable[[Sample, np.random.Generator], Sample]
-    seed: int
+    backgrounds: Sequence[Path] = ()
+    renders: Sequence[Annotation] = ()
 
-    def __iter__(self) -> Iterator[Batch]:
+
+class Batches(IterableDataset):
+    def __init__(self, sources: Sources, for_detector: bool, seed: int, device: str) -> None:
+        self._size, self._fresh = BATCH_AND_FRESH[device]
+        self._sources, self._for_detector, self._seed = sources, for_detector, seed
+
+    def __iter__(self) -> Iterator[list[Array]]:
         if worker := get_worker_info():
             cv2.setNumThreads(0)
-        rng = np.random.default_rng([self.seed, worker.id if worker else 0])
-        renders = self.render(SceneMaker(self.cad, rng, self.backgrounds))
-        kept = deque(islice(renders, BATCH), KEPT_RENDERS)
+        rng, cad = np.random.default_rng([self._seed, worker.id if worker else 0]), self._sources.cad
+        maker = SceneMaker(cad, rng, self._sources.backgrounds)
+        augment: Callable[..., tuple[Array, ...]]
+        fresh: Iterator[Any]
+        if self._for_detector:
+            fresh, foreign = samples.rendered_tiles(maker), imported.tiles(cad, self._sources.renders, rng)
+            augment = augmentation.augment_tile
+        else:
+            fresh, foreign = samples.rendered_crops(maker), imported.crops(cad, self._sources.renders, rng)
+            augment = partial(augmentation.augment_crop, pivot=pivot(cad.rigid), radius=cad.rigid.radius)
+        if self._sources.renders:
+            fresh = chain.from_iterable(zip(fresh, foreign, strict=False))
+        kept = deque(islice(fresh, self._size), KEPT_RENDERS)
         while True:
-            kept.extend(islice(renders, FRESH_PER_BATCH))
-            chosen = (self.augment(kept[index], rng) for index in rng.integers(len(kept), size=BATCH))
-            images, labels = zip(*chosen, strict=True)
-            yield np.stack(images), labels
+            kept.extend(islice(fresh, self._fresh))
+            chosen = (augment(kept[index], maker.backdrops, rng) for index in rng.integers(len(kept), size=self._size))
+            yield [np.stack(column) for column in zip(*chosen, strict=True)]

@@ -1,127 +1,127 @@
-"""Labelled renders for the two networks, and their augmentation."""
+"""Labelled pictures for the two networks."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
-import cv2
 import numpy as np
-from gtsam import Pose3
+from gtsam import Pose3, Rot3
 
-from markerless_slam.core.camera import Camera, to_colour, to_grey
+from markerless_slam.core.camera import Camera
 from markerless_slam.core.geometry import Array, transform
+from markerless_slam.core.mesh import Mesh
 from markerless_slam.core.raster import Raster
-from markerless_slam.markerless.crop import CROP_PIXELS, area, bounding_box, clipped, view_of
-from markerless_slam.recordings.images import decode_image
-from markerless_slam.training.scenes import TARGET, SceneMaker
+from markerless_slam.markerless.crop import area, bounding_box, clipped, crop, view_of
+from markerless_slam.training.scenes import TARGET, SceneMaker, Shot
 
 TILE_PIXELS = 160
 POSE_RENDER_PIXELS = 152
-POSE_STRIDE = 4
 VIEWS_PER_SCENE = 4
 LEAST_VISIBLE = 0.45
 # Larger robots are found in a shrunken image, so the detector learns to pass over their parts.
 SMALLEST_BOX, LARGEST_BOX = 12, 190
-
-# A picture and its label: for the detector a box or none; for the pose network, per pixel, the
-# position in the model's bounding box (0 to 255 on each axis) and whether the model is seen there.
-Sample = tuple[Array, Array]
+HIDDEN, SEEN = 128, 255
 
 
-def visible_share(maker: SceneMaker, raster: Raster, camera_T_target: Pose3) -> float:
-    unhidden = Raster(raster.camera).draw(maker.shape, camera_T_target).mask
+@dataclass(frozen=True)
+class Tile:
+    """`boxes` has one row or none. `is_whole` says that the tile's border cuts off little of the robot."""
+
+    shot: Shot
+    boxes: Array
+    is_whole: bool = False
+
+
+@dataclass(frozen=True)
+class Crop:
+    """`label` has, per pixel, the place in the model's bounding box (0 to 255 on each axis), and 0, HIDDEN or SEEN.
+
+    `camera_T_target` is None where the crop shows something else.
+    """
+
+    shot: Shot
+    label: Array
+    camera: Camera
+    camera_T_target: Pose3 | None
+
+
+def visible_share(shape: Mesh, raster: Raster, camera_T_target: Pose3) -> float:
+    unhidden = Raster(raster.camera).draw(shape, camera_T_target).mask
     return float((unhidden & (raster.owner == TARGET)).sum() / max(unhidden.sum(), 1))
 
 
-def detector_samples(maker: SceneMaker) -> Iterator[Sample]:
+def labelled_tile(shot: Shot, box: Array, camera: Camera, visible: float) -> Tile | None:
+    """Return None where it is unclear whether the detector should fire."""
+    size, inside = (box[2:] - box[:2]).max(), area(clipped(box, camera)) / area(box)
+    if size > 1.3 * LARGEST_BOX or inside < 0.15:
+        return Tile(shot, np.zeros((0, 4)))
+    is_clear = SMALLEST_BOX < size < LARGEST_BOX and inside > 0.3 and visible > LEAST_VISIBLE
+    return Tile(shot, clipped(box, camera)[None], inside > 0.75) if is_clear else None
+
+
+def labelled_crop(shot: Shot, shape: Mesh, camera: Camera, pose: Pose3, seen: Array, inside: Array) -> Crop | None:
+    """`seen` marks the pixels where nothing hides the model, and `inside` those within the photo."""
+    raster, label = Raster(camera).draw(shape, pose), np.zeros((*seen.shape, 4), np.uint8)
+    whole = raster.mask
+    if (whole & inside & seen).sum() <= LEAST_VISIBLE * (whole & inside).sum():
+        return None
+    fractions = (transform(pose.inverse(), raster.points(whole)) - shape.bounds[0]) / np.maximum(shape.size, 1e-6)
+    state = np.where((seen & inside)[whole], SEEN, HIDDEN)
+    label[whole] = np.column_stack([np.clip(fractions, 0, 1) * 255 + 0.5, state])
+    clearness = None if shot.clearness is None else shot.clearness * inside
+    return Crop(Shot(shot.image * inside[..., None], clearness), label, camera, pose)
+
+
+def within_photo(photo: Camera, box: Array) -> Array:
+    """Return which pixels of the crop round `box` lie within the photo."""
+    coarse = photo.scaled(1 / 8)
+    return crop(np.full((coarse.height, coarse.width), 2, np.uint8), coarse, view_of(box, photo, POSE_RENDER_PIXELS)) > 1
+
+
+def rendered_tiles(maker: SceneMaker) -> Iterator[Tile]:
     rng, shape = maker.rng, maker.shape
     while True:
         with_target = rng.random() < 0.8
         setting = maker.setting(with_target)
         for _ in range(VIEWS_PER_SCENE):
-            pixels = _log_uniform(rng, 18, 210) if rng.random() < 0.92 else rng.uniform(210, 600)
-            distance = max(2 * shape.radius * _log_uniform(rng, 350, 1200) / pixels, 2 * shape.radius)
+            pixels = log_uniform(rng, 18, 230) if rng.random() < 0.94 else rng.uniform(230, 600)
+            distance = max(2 * shape.radius * log_uniform(rng, 150 if pixels > 50 else 300, 1200) / pixels, shape.radius)
             camera = Camera.centred(TILE_PIXELS, TILE_PIXELS, pixels * distance / (2 * shape.radius))
-            shift = rng.uniform(-1, 1, 2) * max(0.45 * TILE_PIXELS, 0.35 * pixels)
+            shift = rng.uniform(-1, 1, 2) * 0.45 * max(TILE_PIXELS, pixels)
             camera = camera.window(int(shift[0]), int(shift[1]), TILE_PIXELS, TILE_PIXELS)
             world_T_camera = maker.viewpoint(setting, distance)
-            camera_T_target = world_T_camera.between(setting.world_T_target)
-            box = bounding_box(shape, camera, camera_T_target)
-            size, inside = (box[2:] - box[:2]).max(), area(clipped(box, camera)) / area(box)
-            image, raster = maker.photograph(setting, camera, world_T_camera, sharp=pixels < 110)
-            if not with_target or size > 1.3 * LARGEST_BOX or inside < 0.25:
-                yield image, np.zeros((0, 4))
-            elif (
-                SMALLEST_BOX < size < LARGEST_BOX
-                and inside > 0.4
-                and visible_share(maker, raster, camera_T_target) > LEAST_VISIBLE
+            pose = world_T_camera.between(setting.world_T_target)
+            shot, raster = maker.photograph(setting, camera, world_T_camera, setting.on_terrain and pixels < 80)
+            if not with_target:
+                yield Tile(shot, np.zeros((0, 4)))
+            elif tile := labelled_tile(
+                shot, bounding_box(shape, camera, pose), camera, visible_share(shape, raster, pose)
             ):
-                yield image, clipped(box, camera)[None]
+                yield tile
 
 
-def pose_samples(maker: SceneMaker) -> Iterator[Sample]:
+def rendered_crops(maker: SceneMaker) -> Iterator[Crop]:
     rng, shape = maker.rng, maker.shape
-    wide = Camera.centred(1000, 1000, 500.0)
     while True:
-        setting = maker.setting()
+        with_target = rng.random() < 0.92
+        setting = maker.setting(with_target)
         for _ in range(VIEWS_PER_SCENE):
-            world_T_wide = maker.viewpoint(setting, shape.radius * _log_uniform(rng, 1.8, 28))
-            box = bounding_box(shape, wide, world_T_wide.between(setting.world_T_target))
-            view = view_of(box, wide, POSE_RENDER_PIXELS)
-            world_T_view = world_T_wide * view.real_T_view
-            image, raster = maker.photograph(setting, view.camera, world_T_view, sharp=False)
-            view_T_target = world_T_view.between(setting.world_T_target)
-            if visible_share(maker, raster, view_T_target) > LEAST_VISIBLE:
-                seen = raster.owner == TARGET
-                fractions = (transform(view_T_target.inverse(), raster.points(seen)) - shape.bounds[0]) / shape.size
-                label = np.zeros((*seen.shape, 4), np.uint8)
-                label[seen] = np.column_stack([np.clip(fractions, 0, 1), np.ones(len(fractions))]) * 255 + 0.5
-                yield image, label
+            is_cut = rng.random() < 0.2
+            photo = Camera.centred(640, 480, rng.uniform(380, 700) if is_cut else 200.0)
+            radii = log_uniform(rng, 0.8, 4) if is_cut else log_uniform(rng, 2, 28)
+            aside = Pose3(Rot3.Expmap(is_cut * rng.uniform(-1, 1, 3) * (0.35, 0.55, 0)), np.zeros(3))
+            world_T_photo = maker.viewpoint(setting, radii * shape.radius) * aside
+            whole = bounding_box(shape, photo, world_T_photo.between(setting.world_T_target))
+            if area(box := clipped(whole, photo)) < min(0.3 * area(whole), 0.4 * photo.width * photo.height):
+                continue
+            view = view_of(box, photo, POSE_RENDER_PIXELS)
+            world_T_view = world_T_photo * view.real_T_view
+            shot, raster = maker.photograph(setting, view.camera, world_T_view, sharp=False)
+            pose, seen = world_T_view.between(setting.world_T_target), raster.owner == TARGET
+            if not with_target:
+                yield Crop(shot, np.zeros((*seen.shape, 4), np.uint8), view.camera, None)
+            elif sample := labelled_crop(shot, shape, view.camera, pose, seen, within_photo(photo, box)):
+                yield sample
 
 
-def augment_detector(sample: Sample, rng: np.random.Generator) -> Sample:
-    image, boxes = sample
-    if rng.random() < 0.5:
-        image, boxes = cv2.flip(image, 1), boxes[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (TILE_PIXELS - 1, 0) * 2
-    return _degrade(image, rng), boxes
-
-
-def augment_pose(sample: Sample, rng: np.random.Generator) -> Sample:
-    """Crop as a sloppy detector would, from as far away as a robot may be."""
-    image, label = sample
-    middle = (POSE_RENDER_PIXELS - 1) / 2
-    warp: Array = cv2.getRotationMatrix2D((middle, middle), rng.normal(0, 3), np.exp(rng.normal(0, 0.08)))
-    warp[:, 2] += rng.normal(0, 4, 2) - (POSE_RENDER_PIXELS - CROP_PIXELS) / 2
-    image = cv2.warpAffine(image, warp, (CROP_PIXELS,) * 2, borderMode=cv2.BORDER_REPLICATE)
-    cells = CROP_PIXELS // POSE_STRIDE
-    warp[:, 2] -= (POSE_STRIDE - 1) / 2
-    label = cv2.warpAffine(label, warp / POSE_STRIDE, (cells, cells), flags=cv2.INTER_NEAREST)
-
-    pixels = min(int(_log_uniform(rng, 26, 220)), CROP_PIXELS)
-    small = cv2.resize(image, (pixels, pixels), interpolation=cv2.INTER_AREA)
-    image = cv2.resize(_degrade(small, rng), (CROP_PIXELS,) * 2)
-    if rng.random() < 0.12:  # the edge of the image
-        turns, cut = int(rng.integers(4)), int(rng.integers(2, 9))
-        np.rot90(image, turns)[: cut * POSE_STRIDE] = 0
-        np.rot90(label, turns)[:cut] = 0
-    return image, label
-
-
-def _degrade(image: Array, rng: np.random.Generator) -> Array:
-    if rng.random() < 0.2:
-        image = to_colour(to_grey(image))
-    if rng.random() < 0.6:
-        image = cv2.GaussianBlur(image, (5, 5), rng.uniform(0.3, 0.9), sigmaY=rng.uniform(0.3, 0.9))
-    veil = max(rng.normal(0, 0.08), 0.0)
-    curve = np.linspace(0, 1, 256)[:, None] ** np.exp(rng.normal(0, 0.15)) * (1 - veil) + veil
-    gains = np.exp(rng.normal(0, 0.15) + rng.normal(0, 0.04, 3))
-    image = cv2.LUT(image, np.clip(255 * curve * gains, 0, 255).astype(np.uint8)[None])
-    if rng.random() < 0.3:
-        noise = rng.integers(0, rng.integers(2, 16), image.shape, np.uint8)
-        image = cv2.add(image, noise)
-    if rng.random() < 0.5:
-        jpeg = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(55, 96))])[1]
-        image = decode_image(jpeg)
-    return image
-
-
-def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
     return float(low * (high / low) ** rng.random())

@@ -1,69 +1,79 @@
 """From a CAD file to a model folder."""
 
-import warnings
-from collections.abc import Sequence
-from itertools import islice
+import time
+from collections import deque
 from pathlib import Path
 
-import cv2
 import numpy as np
 import torch
 
-from markerless_slam.core.geometry import Array
+from markerless_slam.core.progress import progress
 from markerless_slam.markerless import model
-from markerless_slam.markerless.crop import CROP_PIXELS
-from markerless_slam.sim.cad import Cad
-from markerless_slam.training import samples
-from markerless_slam.training.batches import Batches
-from markerless_slam.training.fit import fit
-from markerless_slam.training.networks import Detector, PoseNetwork
-from markerless_slam.training.scenes import SceneMaker
+from markerless_slam.markerless.symmetry import symmetry_order
+from markerless_slam.training.batches import Batches, Sources
+from markerless_slam.training.checkpoint import Checkpoint
+from markerless_slam.training.detector import Detector
+from markerless_slam.training.exchange import export, take_weights
+from markerless_slam.training.fit import DEVICE, Lesson, fit
+from markerless_slam.training.pose_network import PoseNetwork
 
 SEED = 1
-DETECTOR_SHARE = 0.35
+SHARES = {"detector": 0.3, "pose": 0.7}  # of the time
+CHECKPOINT_SECONDS = 30.0
 
 
-def train(cad: Cad, cad_path: Path, folder: Path, minutes: float, backgrounds: Sequence[Path] = ()) -> model.Card:
-    """Write the networks, the mesh, sample pictures and a card that has no accuracy yet."""
-    torch.manual_seed(SEED)
-    detector, pose_network = Detector(), PoseNetwork()
-    maker = SceneMaker(cad, np.random.default_rng(SEED), backgrounds)
-    cad.rigid.save(folder / model.MESH)
-    _save_sheet(folder / "samples.jpg", [image for image, _ in islice(samples.pose_samples(maker), 0, 96, 4)])
+class Trainer:
+    """It goes on from the folder's checkpoint, or else from `start`, or else from an encoder that knows ImageNet."""
 
-    seconds = 60 * minutes * DETECTOR_SHARE
-    tiles = Batches(cad, backgrounds, samples.detector_samples, samples.augment_detector, SEED)
-    detector_samples = fit(detector, tiles, seconds)
-    _export(detector, folder / model.DETECTOR, ["stride_8", "stride_16"], any_size=True)
-    crops = Batches(cad, backgrounds, samples.pose_samples, samples.augment_pose, SEED)
-    pose_samples = fit(pose_network, crops, 60 * minutes - seconds)
-    _export(pose_network, folder / model.POSE_NETWORK, ["correspondences"], any_size=False)
-
-    card = model.Card(
-        model.FORMAT, cad_path.stem, cad_path.name, minutes, detector_samples, pose_samples, len(backgrounds)
-    )
-    card.save(folder)
-    return card
-
-
-def _export(network: torch.nn.Module, path: Path, outputs: list[str], any_size: bool) -> None:
-    example = torch.zeros(1, CROP_PIXELS, CROP_PIXELS, 3, dtype=torch.uint8)
-    axes = {"image": {1: "height", 2: "width"}} if any_size else {}
-    # The newer exporter writes the source files' paths into the model.
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        torch.onnx.export(
-            network,
-            (example,),
-            path,
-            input_names=["image"],
-            output_names=outputs,
-            dynamic_axes=axes,
-            opset_version=17,
-            dynamo=False,
+    def __init__(self, sources: Sources, folder: Path, start: model.Model | None) -> None:
+        torch.manual_seed(SEED)
+        self._sources, self._folder, self.checkpoint = sources, folder, Checkpoint(folder, sources)
+        self.symmetry = symmetry_order(shape := sources.cad.rigid)
+        self._start, resume = start, self.checkpoint.exists()
+        from_imagenet = not (resume or start)
+        self._networks = torch.nn.ModuleDict(
+            {"detector": Detector(from_imagenet), "pose": PoseNetwork(shape, self.symmetry, from_imagenet)}
         )
+        self._lessons = self.checkpoint.load(self._networks) if resume else {name: Lesson() for name in SHARES}
+        if start and not resume:
+            take_weights(self._networks["detector"], start.folder / model.DETECTOR)
+            take_weights(self._networks["pose"], start.folder / model.POSE_NETWORK)
 
+    @property
+    def left(self) -> float:
+        """Return the share of the training that is still to do."""
+        return sum(SHARES[name] * (1 - lesson.done) for name, lesson in self._lessons.items())
 
-def _save_sheet(path: Path, images: Sequence[Array], columns: int = 6) -> None:
-    rows = [np.hstack(images[start : start + columns]) for start in range(0, len(images), columns)]
-    cv2.imwrite(str(path), np.vstack(rows), [cv2.IMWRITE_JPEG_QUALITY, 80])
+    def save(self) -> None:
+        self.checkpoint.save(self._networks, self._lessons)
+
+    def learn(self, deadline: float) -> None:
+        """Train until `deadline`, on the monotonic clock."""
+        layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
+        for name, lesson in self._lessons.items():
+            if lesson.done == 1.0:
+                continue
+            seconds = (deadline - time.monotonic()) * SHARES[name] * (1 - lesson.done) / self.left
+            batches = Batches(self._sources, name == "detector", SEED + lesson.samples, DEVICE)
+            losses, saved = deque[float](maxlen=50), 0.0
+            with progress(total=1.0, initial=lesson.done, desc=f"training the {name} network", bar_format=layout) as bar:
+                for loss in fit(self._networks[name], batches, lesson, seconds):  # type: ignore[arg-type]
+                    losses.append(loss)
+                    bar.set_postfix_str(f"loss {np.mean(losses):.3f}, {lesson.samples} samples", refresh=False)
+                    bar.update(lesson.done - bar.n)
+                    if time.monotonic() > saved + CHECKPOINT_SECONDS or lesson.done == 1.0:
+                        self.save()
+                        saved = time.monotonic()
+
+    def export(self, minutes: float) -> model.Card:
+        """Write the networks, the mesh and a card that has no accuracy yet."""
+        cad, networks = self._sources.cad, self._networks
+        networks.to("cpu", memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
+        export(networks["detector"], self._folder / model.DETECTOR, ["stride_8", "stride_16"], any_size=True)
+        export(networks["pose"], self._folder / model.POSE_NETWORK, ["cells", "pose"], any_size=False)
+        cad.rigid.save(self._folder / model.MESH)
+        counts = *(lesson.samples for lesson in self._lessons.values()), len(self._sources.backgrounds)
+        start = self._start.card.name if self._start else ""
+        card = model.Card(model.FORMAT, cad.path.stem, cad.path.name, minutes, *counts, self.symmetry, start)
+        card.save(self._folder)
+        return card

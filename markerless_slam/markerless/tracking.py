@@ -1,0 +1,58 @@
+"""One type of robot from frame to frame: small windows where one is expected, and a sweep spread over time."""
+
+from collections.abc import Sequence
+from itertools import cycle, islice
+
+import numpy as np
+from gtsam import Pose3
+
+from markerless_slam.core.camera import Camera
+from markerless_slam.markerless.crop import area, bounding_box, clipped
+from markerless_slam.markerless.detector import Window, pyramid
+from markerless_slam.markerless.estimator import Estimator
+from markerless_slam.markerless.refinement import Eye, Fit
+
+SWEEP_SECONDS = 0.9
+TILE_PIXELS = 400
+MEMORY_SECONDS = 1.5
+SMALLEST_EXPECTED_PIXELS = 10
+
+
+class Tracker:
+    """Poses are kept in any frame that stands still, such as odometry's."""
+
+    def __init__(self, estimator: Estimator) -> None:
+        self._estimator = estimator
+        self._seen: list[tuple[float, Pose3]] = []
+        self._camera: Camera | None = None
+        self._stamp, self._sweeps_due = -np.inf, 0.0
+
+    def track(
+        self, stamp: float, eyes: Sequence[Eye], still_T_camera: Pose3, expected: Sequence[Pose3] = ()
+    ) -> list[Fit]:
+        camera, shape = eyes[0].camera, self._estimator.shape
+        self._seen = [(then, pose) for then, pose in self._seen if stamp - then <= MEMORY_SECONDS]
+        known = [pose for _, pose in self._seen]
+        likely = [still_T_camera.between(pose) for pose in known + [p for p in expected if not self._is_among(p, known)]]
+        ahead = (pose for pose in likely if pose.transformFrom(shape.centre)[2] > 0)
+        boxes = (clipped(bounding_box(shape, camera, pose), camera) for pose in ahead)
+        windows = [Window.around(box, camera) for box in boxes if area(box) > SMALLEST_EXPECTED_PIXELS**2]
+        fits = self._estimator.find(eyes, windows + self._sweep(stamp, camera))
+        found = [still_T_camera * fit.camera_T_target.pose for fit in fits]
+        missed = [(then, pose) for then, pose in self._seen if not self._is_among(pose, found)]
+        self._seen = [(stamp, pose) for pose in found] + missed
+        return fits
+
+    def _sweep(self, stamp: float, camera: Camera) -> list[Window]:
+        """Return as many tiles as are due, so that each is looked at once in SWEEP_SECONDS."""
+        if camera != self._camera:
+            tiles = pyramid(camera, TILE_PIXELS)
+            self._camera, self._tile_count, self._tiles = camera, len(tiles), cycle(tiles)
+        self._sweeps_due = min(self._sweeps_due + abs(stamp - self._stamp) / SWEEP_SECONDS, 1.0)
+        count = int(self._sweeps_due * self._tile_count)
+        self._stamp, self._sweeps_due = stamp, self._sweeps_due - count / self._tile_count
+        return pyramid(camera) if count == self._tile_count else list(islice(self._tiles, count))
+
+    def _is_among(self, pose: Pose3, others: Sequence[Pose3]) -> bool:
+        gaps = (np.linalg.norm(pose.translation() - other.translation()) for other in others)
+        return any(gap < self._estimator.shape.radius for gap in gaps)
