@@ -8,8 +8,8 @@ from markerless_slam.core.output import choose_output
 from markerless_slam.core.overlay import outlined
 from markerless_slam.core.progress import progress
 from markerless_slam.markerless.estimator import Estimator
+from markerless_slam.markerless.eye import Eye
 from markerless_slam.markerless.model import Model
-from markerless_slam.markerless.refinement import Eye
 from markerless_slam.recordings.bop import object_id
 from markerless_slam.recordings.photos import list_photos
 

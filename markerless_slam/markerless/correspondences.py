@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from gtsam import Pose3
 
-from markerless_slam.core.camera import Camera
 from markerless_slam.core.geometry import Array, UncertainPose
 from markerless_slam.core.raster import Raster
 from markerless_slam.markerless.crop import CROP_PIXELS, crop, view_of
+from markerless_slam.markerless.eye import Eye
 from markerless_slam.markerless.model import POSE_NETWORK, Model
 from markerless_slam.markerless.network import Network
 from markerless_slam.markerless.pnp import Correspondences
@@ -28,7 +28,7 @@ class Guess:
     """
 
     camera_T_target: UncertainPose
-    regressed: Pose3
+    regressed: Pose3 | None
     miss: float
     doubt: float
     overlap: float
@@ -38,17 +38,21 @@ class PoseNetwork:
     def __init__(self, model: Model) -> None:
         self._network, self._shape, self._pivot = Network(model.folder / POSE_NETWORK), model.shape, pivot(model.shape)
 
-    def estimate(self, image: Array, camera: Camera, box: Array) -> Guess | None:
-        view, shape = view_of(box, camera), self._shape
-        cells, numbers = self._network(crop(image, camera, view))
+    def estimate(self, eye: Eye, box: Array) -> Guess | None:
+        view, shape = view_of(box, eye.camera), self._shape
+        cells, *numbers = self._network(crop(eye, view))
+        if not numbers:  # format 1 has neither the regressor nor the amodal mask
+            cells = cells[..., [0, 1, 2, 3, 3, 4]]
         rows, columns = np.nonzero(cells[..., 3] > 0.5)
         if len(rows) < LEAST_CELLS:
             return None
         seen, grid = cells[rows, columns].astype(float), view.camera.scaled(len(cells) / CROP_PIXELS)
         pixels, points = np.column_stack([columns, rows]).astype(float), shape.bounds[0] + seen[:, :3] * shape.size
         pairs = Correspondences(grid, pixels, points, shape.radius * (seen[:, 5] + 0.005) / seen[:, 3])
-        regressed = decode_pose(numbers, view.camera, self._pivot, shape.radius)
+        regressed = decode_pose(numbers[0], view.camera, self._pivot, shape.radius) if numbers else None
         solutions = [pairs.weighted(start) for start in (regressed, pairs.direct()) if start is not None]
+        if not solutions:
+            return None
         pose, information, misses = min(solutions, key=lambda solution: np.log1p(solution[2] / pairs.sigmas).sum())
         if not pose.transformFrom(shape.centre)[2] > shape.radius / 2:
             return None
@@ -56,7 +60,7 @@ class PoseNetwork:
         drawn, silhouette = Raster(grid).draw(shape, pose).mask, cells[..., 4] > 0.5
         return Guess(
             UncertainPose(view.real_T_view * pose, covariance),
-            view.real_T_view * regressed,
+            regressed and view.real_T_view * regressed,
             float(np.median(misses)) / shape.radius,
             float(np.median(seen[:, 5])),
             float((drawn & silhouette).sum() / max((drawn | silhouette).sum(), 1)),

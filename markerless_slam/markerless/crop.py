@@ -1,6 +1,5 @@
 """Crops through a virtual camera turned towards a box, so that one network serves every lens and range."""
 
-import math
 from dataclasses import dataclass
 
 import cv2
@@ -11,6 +10,7 @@ from markerless_slam.core.camera import Camera, turned_towards
 from markerless_slam.core.geometry import Array, transform
 from markerless_slam.core.mesh import Mesh
 from markerless_slam.core.raster import NEAR
+from markerless_slam.markerless.eye import Eye
 
 CROP_PIXELS = 128
 MARGIN = 1.3
@@ -56,24 +56,8 @@ def view_of(box: Array, camera: Camera, pixels: int = CROP_PIXELS) -> View:
     return View(Camera.centred(pixels, pixels, CROP_PIXELS / (MARGIN * span)), real_T_view)
 
 
-def shrunk(image: Array, camera: Camera, box: Array, factor: int, tones: Array | None = None) -> tuple[Array, Camera]:
-    """Return the part of the image inside `box`, averaged over `factor` x `factor` pixels, and its camera.
-
-    `tones` is a table through which the pixels go first.
-    """
-    left, top, right, bottom = np.ceil(clipped(box, camera)).astype(int).tolist()
-    width, height = max((right - left) // factor, 1), max((bottom - top) // factor, 1)
-    left, top = min(left, camera.width - width * factor), min(top, camera.height - height * factor)
-    part = image[top : top + height * factor, left : left + width * factor]
-    part = part if tones is None else cv2.LUT(part, tones)
-    window = camera.window(left, top, width * factor, height * factor)
-    return cv2.resize(part, (width, height), interpolation=cv2.INTER_AREA), window.scaled(1 / factor)
-
-
-def crop(image: Array, camera: Camera, view: View) -> Array:
-    factor = math.floor(camera.fx / view.camera.fx + 0.4)
-    if factor > 1:  # warping alone would alias
-        image, camera = shrunk(image, camera, np.array([0, 0, camera.width, camera.height]), factor)
-    homography = camera.matrix @ view.real_T_view.rotation().matrix() @ np.linalg.inv(view.camera.matrix)
+def crop(eye: Eye, view: View) -> Array:
+    eye = eye.shrunk(1.25 * eye.camera.fx / view.camera.fx)  # warping alone would alias
+    homography = eye.camera.matrix @ view.real_T_view.rotation().matrix() @ np.linalg.inv(view.camera.matrix)
     size = view.camera.width, view.camera.height
-    return cv2.warpPerspective(image, homography, size, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
+    return cv2.warpPerspective(eye.image, homography, size, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)

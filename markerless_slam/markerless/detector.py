@@ -10,6 +10,7 @@ import numpy as np
 from markerless_slam.core.camera import Camera
 from markerless_slam.core.geometry import Array
 from markerless_slam.markerless.crop import area, clipped
+from markerless_slam.markerless.eye import Eye
 from markerless_slam.markerless.model import DETECTOR, Model
 from markerless_slam.markerless.network import Network
 
@@ -58,27 +59,28 @@ class Detector:
         self._network, size = Network(model.folder / DETECTOR), model.shape.size
         self._aspect_limit = max(ASPECT_LIMIT, 1.5 * size.max() / max(size.min(), 1e-6))
 
-    def detect(self, image: Array, camera: Camera, windows: Iterable[Window]) -> list[Array]:
+    def detect(self, eye: Eye, windows: Iterable[Window]) -> list[Array]:
         """Return boxes (left, top, right, bottom), the surest first."""
-        scores, boxes = np.hsplit(np.vstack([np.zeros((0, 5)), *(self._look(image, each) for each in windows)]), [1])
+        scores, boxes = np.hsplit(np.vstack([np.zeros((0, 5)), *(self._look(eye, each) for each in windows)]), [1])
         sized = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
         kept = cv2.dnn.NMSBoxes(sized.tolist(), scores.ravel().tolist(), LEAST_SCORE, 0.4)
-        return [boxes[index] for index in kept if is_usable(boxes[index], camera, self._aspect_limit)][:MOST_BOXES]
+        return [boxes[index] for index in kept if is_usable(boxes[index], eye.camera, self._aspect_limit)][:MOST_BOXES]
 
-    def _look(self, image: Array, window: Window) -> Array:
-        left, top, right, bottom = np.round(window.box).astype(int)
-        part, scale = image[top:bottom, left:right], window.shrink
+    def _look(self, eye: Eye, window: Window) -> Array:
+        small = eye.shrunk(window.shrink * 1.2)
+        step = eye.camera.fx / small.camera.fx
+        left, top, right, bottom = np.round(window.box / step).astype(int)
+        part, scale = small.image[top:bottom, left:right], window.shrink / step
         if min(part.shape[:2]) < STRIDES[0] * scale:
             return np.zeros((0, 5))
-        if scale > 1:
-            part = cv2.resize(part, None, fx=1 / scale, fy=1 / scale, interpolation=cv2.INTER_AREA)
+        part = cv2.resize(part, None, fx=1 / scale, fy=1 / scale)
         below, beside = (-size % STRIDES[-1] for size in part.shape[:2])
         maps, found = self._network(cv2.copyMakeBorder(part, 0, below, 0, beside, cv2.BORDER_CONSTANT)), []
         for stride, cells in zip(STRIDES, maps, strict=True):
             rows, columns = np.nonzero(cells[..., 0] > LEAST_SCORE)
             anchors, chosen = (np.column_stack([columns, rows]) + 0.5) * stride, cells[rows, columns]
-            boxes = np.hstack([anchors - chosen[:, 1:3], anchors + chosen[:, 3:]]) * scale - 0.5
-            found.append(np.column_stack([chosen[:, 0], boxes + np.array([left, top, left, top])]))
+            boxes = np.hstack([anchors - chosen[:, 1:3], anchors + chosen[:, 3:]]) * scale
+            found.append(np.column_stack([chosen[:, 0], step * (boxes + np.array([left, top, left, top])) - 0.5]))
         return np.vstack(found)
 
 

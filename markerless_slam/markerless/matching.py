@@ -2,6 +2,7 @@
 
 import numpy as np
 from numba import njit
+from scipy.ndimage import map_coordinates
 
 from markerless_slam.core.geometry import Array
 from markerless_slam.markerless.patches import RIMMED, SIDE
@@ -9,16 +10,20 @@ from markerless_slam.markerless.patches import RIMMED, SIDE
 REACH = 4
 SHIFTS = 2 * REACH + 1
 _ROW = 16  # at least SIDE + 2 * REACH, and a whole number of vector registers
-# Neighbouring pixels err together, so a patch is worth about this many.
+# Neighbouring pixels err together, so a patch is worth about this many, and half of that in the search.
 INDEPENDENT_PIXELS = 8.0
+COLOUR_WEIGHT = 0.2
 # The chance that an edge is hidden, or that the image has no contrast there.
 UNSEEN = 0.3
-NOISE = 0.016  # times the square root of the brightness: two grey levels
+NOISE = 0.008  # times the square root of the brightness: one grey level
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def shift_odds(image: Array, corners: Array, patterns: Array, counts: Array) -> Array:
-    """Return, for each patch and each shift (down, right) within REACH, its likelihood over that of the mean shift."""
+def shift_odds(image: Array, colours: Array, coverage: Array, corners: Array, patterns: Array, counts: Array) -> Array:
+    """Return, for each patch and each shift (down, right) within REACH, its likelihood over that of the mean shift.
+
+    The patterns should explain the image, and the `coverage` should lie where `colours` are the model's.
+    """
     odds, span = np.empty((len(corners), SHIFTS, SHIFTS), np.float32), SHIFTS * _ROW
     area = np.zeros((SIDE + 2 * REACH + 1) * _ROW, np.float32)
     sums, explained, varied = np.empty(span, np.float32), np.empty(span, np.float32), np.empty(span, np.float32)
@@ -43,12 +48,36 @@ def shift_odds(image: Array, corners: Array, patterns: Array, counts: Array) -> 
             _correlate(area, flat, sums)
             for shift in range(span):
                 varied[shift] += SIDE * sums[shift]
+        outline = coverage[top + REACH - 1 : top + REACH + SIDE + 1, left + REACH - 1 : left + REACH + SIDE + 1]
+        for y in range(SIDE + 2 * REACH):
+            for x in range(SIDE + 2 * REACH):
+                area[y * _ROW + x] = colours[top + y, left + x]
+        _correlate(area, outline - outline[1:-1, 1:-1].mean(), sums)
         for y in range(SHIFTS):
             for x in range(SHIFTS):
                 left_over = max(1 - explained[y * _ROW + x] / (varied[y * _ROW + x] + floor), 0.01)
-                odds[patch, y, x] = left_over ** (-INDEPENDENT_PIXELS / 2)
+                odds[patch, y, x] = np.exp(np.float32(COLOUR_WEIGHT * sums[y * _ROW + x])) / left_over**2
         odds[patch] = UNSEEN + (1 - UNSEEN) / odds[patch].mean() * odds[patch]
     return odds
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def information_of(motions: Array, stiffnesses: Array) -> Array:
+    """Return the sum over patches of motionᵀ stiffness motion."""
+    total = np.zeros((motions.shape[2], motions.shape[2]))
+    for patch in range(len(motions)):
+        for row in range(len(total)):
+            x = stiffnesses[patch, 0, 0] * motions[patch, 0, row] + stiffnesses[patch, 0, 1] * motions[patch, 1, row]
+            y = stiffnesses[patch, 1, 0] * motions[patch, 0, row] + stiffnesses[patch, 1, 1] * motions[patch, 1, row]
+            for column in range(len(total)):
+                total[row, column] += x * motions[patch, 0, column] + y * motions[patch, 1, column]
+    return total
+
+
+def odds_at(odds: Array, shifts: Array) -> Array:
+    """Return each patch's odds at its shift (right, down)."""
+    where = [np.arange(len(odds)), shifts[:, 1] + REACH, shifts[:, 0] + REACH]
+    return map_coordinates(odds, where, order=1, cval=UNSEEN)
 
 
 @njit(inline="always")

@@ -11,6 +11,7 @@ import msgspec
 
 from markerless_slam.core.errors import InputError, reading
 from markerless_slam.core.mesh import Mesh
+from markerless_slam.markerless.symmetry import symmetry_order
 
 FORMAT = 2
 FILES = MESH, DETECTOR, POSE_NETWORK, CARD = "mesh.npz", "detector.onnx", "pose.onnx", "card.json"
@@ -64,7 +65,10 @@ class Model:
                 raise ValueError(f"model format {found} needs a newer markerless-slam")
             card = msgspec.json.decode(text, type=Card)
         with reading(folder / MESH, BadZipFile, EOFError):
-            return cls(folder, card, Mesh.load(folder / MESH))
+            shape = Mesh.load(folder / MESH)
+        if card.format == 1:
+            card = msgspec.structs.replace(card, symmetry=symmetry_order(shape))
+        return cls(folder, card, shape)
 
 
 def _find(name_or_folder: str | Path) -> Path:

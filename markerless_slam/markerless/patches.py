@@ -30,13 +30,15 @@ class Patches:
     """`corners` (N, 2) are the row and column at which each begins.
 
     The first `counts` of its `patterns` (N, MOST_PATTERNS, RIMMED, RIMMED) are orthonormal within the rim, and have
-    no mean. `motions` (N, 2, 6) is the derivative of where its edges lie, by the pose.
+    no mean. `motions` (N, 2, 7) is the derivative of where its edges lie, by the pose and by a swelling of the
+    outline in radii. `coverage` is the share of each pixel of the image that the model covers.
     """
 
     corners: Array
     patterns: Array
     counts: Array
     motions: Array
+    coverage: Array
 
 
 class Drawing:
@@ -54,9 +56,12 @@ class Drawing:
         traits[self._shape.normals[:, 0] @ pose.inverse().translation() < self._offsets, 4:] *= -1
         drawn, depth = _average(raster.face, raster.depth, traits, samples)
         depth = cv2.erode(depth, np.ones((3, 3), np.uint8))  # an edge belongs to the nearer surface
-        corners, patterns, counts, edges = _cut(cv2.GaussianBlur(drawn, (3, 3), blur), depth, stride, margin)
-        points = transform(pose.inverse(), camera.rays(edges[:, :2]) * edges[:, 2:])
-        return Patches(corners, patterns, counts, pixel_jacobian(camera, pose, points))
+        drawn = cv2.GaussianBlur(drawn, (3, 3), blur)
+        corners, patterns, counts, edges = _cut(drawn, depth, stride, margin)
+        points = transform(pose.inverse(), camera.rays(edges[:, :2]) * edges[:, 2:3])
+        swelling = edges[:, 3:] * camera.fx * self._shape.radius / edges[:, 2:3]
+        motions = np.dstack([pixel_jacobian(camera, pose, points), swelling])
+        return Patches(corners, patterns, counts, motions, drawn[..., 0].copy())
 
 
 @njit(cache=True, nogil=True, fastmath=True)
@@ -78,16 +83,16 @@ def _average(faces: Array, depths: Array, traits: Array, samples: int) -> tuple[
 
 @njit(cache=True, nogil=True, fastmath=True)
 def _cut(drawn: Array, depth: Array, stride: int, margin: int) -> tuple[Array, Array, Array, Array]:
-    """Return corners, patterns and their counts, and the column, row and depth of each patch's edges."""
+    """Return corners, patterns and their counts, and the column, row, depth and outward direction of each patch's edges."""
     height, width = depth.shape
     most = (height // stride + 1) * (width // stride + 1)
-    corners, counts, edges = np.zeros((most, 2), np.int64), np.zeros(most, np.int64), np.zeros((most, 3))
+    corners, counts, edges = np.zeros((most, 2), np.int64), np.zeros(most, np.int64), np.zeros((most, 5))
     patterns, found = np.zeros((most, MOST_PATTERNS, RIMMED * RIMMED), np.float32), 0
     traits, inner = np.empty((TRAITS, RIMMED * RIMMED), np.float32), np.zeros((RIMMED, RIMMED), np.float32)
     inner[1:-1, 1:-1] = 1
     for top in range(margin, height - margin - SIDE + 1, stride):
         for left in range(margin, width - margin - SIDE + 1, stride):
-            total = sum_x = sum_y = sum_nearness = 0.0
+            total = sum_x = sum_y = sum_nearness = out_x = out_y = outline = 0.0
             for y in range(top, top + SIDE):
                 for x in range(left, left + SIDE):
                     if depth[y, x] < 1e9:
@@ -97,6 +102,8 @@ def _cut(drawn: Array, depth: Array, stride: int, margin: int) -> tuple[Array, A
                             energy += (drawn[y + 1, x, trait] - drawn[y - 1, x, trait]) ** 2 / 4
                         total, sum_x, sum_y = total + energy, sum_x + energy * x, sum_y + energy * y
                         sum_nearness += energy / depth[y, x]
+                        dx, dy = drawn[y, x - 1, 0] - drawn[y, x + 1, 0], drawn[y - 1, x, 0] - drawn[y + 1, x, 0]
+                        out_x, out_y, outline = out_x + dx, out_y + dy, outline + np.sqrt(dx * dx + dy * dy)
             if total < LEAST_ENERGY:
                 continue
             for y in range(RIMMED):
@@ -106,6 +113,7 @@ def _cut(drawn: Array, depth: Array, stride: int, margin: int) -> tuple[Array, A
             counts[found] = _orthonormalise(traits, inner.ravel(), patterns[found])
             corners[found, 0], corners[found, 1] = top, left
             edges[found, 0], edges[found, 1], edges[found, 2] = sum_x / total, sum_y / total, total / sum_nearness
+            edges[found, 3], edges[found, 4] = out_x / (outline + 1), out_y / (outline + 1)
             found += counts[found] > 0
     return corners[:found], patterns[:found].reshape(found, MOST_PATTERNS, RIMMED, RIMMED), counts[:found], edges[:found]
 

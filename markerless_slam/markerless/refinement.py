@@ -1,139 +1,140 @@
-"""Sub-pixel refinement: move the CAD model until its edges lie on the image's, and say how well they do."""
+"""Sub-pixel refinement: move the CAD model until its edges lie on the image's, and say how well they do.
+
+Besides the pose, a seventh unknown swells the outline. Meshes are a little fat or thin and bright things bloom, and
+either would otherwise pass for a change of range.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from gtsam import Pose3
 
-from markerless_slam.core.camera import Camera
 from markerless_slam.core.geometry import Array, UncertainPose
 from markerless_slam.core.mesh import Mesh
-from markerless_slam.markerless.crop import bounding_box, clipped, shrunk
-from markerless_slam.markerless.matching import REACH, UNSEEN, pull_of_odds, pull_of_pixels, shift_odds
+from markerless_slam.markerless.crop import bounding_box, clipped
+from markerless_slam.markerless.eye import Eye
+from markerless_slam.markerless.matching import REACH, UNSEEN, information_of, odds_at, pull_of_odds, pull_of_pixels, shift_odds
 from markerless_slam.markerless.patches import SIDE, Drawing, Patches
+from markerless_slam.markerless.regions import colour_log_odds
 
 # The model's size in pixels at each level, or less if the image has no more.
-COARSE, FINE = 56, 130
+COARSE, FINE = 40, 110
 LENS_BLUR = 0.6
-SEARCH_SIGMAS = (2.0, 2.0, 1.4, 1.0, 0.7, 0.7)
-MOST_STEPS = 3
-SETTLED_PIXELS = 0.3
+COARSE_SIGMAS, FINE_SIGMAS = (2.0, 2.0, 1.4, 1.0, 0.7, 0.7), (1.4, 1.0, 0.7, 0.7)
+MOST_STEPS = 5
+COARSE_SETTLED, FINE_SETTLED = 0.6, 0.3  # in pixels
 LEAST_PATCHES = 8
+SWELL_SIGMA = 0.012  # in radii of the model
+LINEAR_PIXELS = 0.7  # how far an edge may be from its drawing for the gradients to hold
+OVERSHOOT = 1.4  # the free tones take up part of any misfit, which would shorten every step
+COMMON_PIXELS = 0.03
+DBG=[]
 _LINEAR = ((np.arange(256) / 255) ** 2.2).astype(np.float32)
 
 
 @dataclass(frozen=True)
-class Eye:
-    """A rectified grey or BGR image. Poses are in the frame of the first eye."""
-
-    image: Array
-    camera: Camera
-    eye_T_first: Pose3 = field(default_factory=Pose3)
-
-
-@dataclass(frozen=True)
-class Fit:
+class Alignment:
     """`support` is the mean, over patches, of the log odds that they lie where the pose puts them, and not nearby.
 
-    `extent` is how many patches the model's edges fill. `rivals` are poses that explain the image about as well.
+    `extent` is how many patches the model's edges fill.
     """
 
     camera_T_target: UncertainPose
+    swell: float
     support: float
     extent: float
-    rivals: tuple[UncertainPose, ...] = ()
-
-    @property
-    def hypotheses(self) -> tuple[UncertainPose, ...]:
-        return self.camera_T_target, *self.rivals
 
 
 @dataclass(frozen=True)
 class _Match:
-    """`overlap` is how many patches share a pixel, and `factor` how many of the camera's pixels a side make one."""
+    """`overlap` is how many patches share a pixel."""
 
     image: Array
     patches: Patches
     odds: Array
     overlap: float
-    factor: int
 
 
 class Refiner:
     def __init__(self, shape: Mesh) -> None:
         self._shape, self._drawing = shape, Drawing(shape)
 
-    def search(self, eye: Eye, guess: UncertainPose) -> Pose3 | None:
-        """Bring a pose that is off by up to a tenth of the model's size to within about a pixel."""
-        pose, prior = guess.pose, np.linalg.inv(guess.covariance)
+    def search(self, eye: Eye, guess: UncertainPose) -> Alignment | None:
+        """Bring a pose that is off by up to a fifth of the model's size to within about a fiftieth."""
+        return self._align([eye], guess, Alignment(guess, 0.0, 0.0, 0.0), is_fine=False)
+
+    def polish(self, eyes: Sequence[Eye], guess: UncertainPose, found: Alignment) -> Alignment | None:
+        """Go on from what `search` made of the guess."""
+        return self._align(eyes, guess, found, is_fine=True)
+
+    def _align(self, eyes: Sequence[Eye], guess: UncertainPose, found: Alignment, is_fine: bool) -> Alignment | None:
         for _ in range(MOST_STEPS):
-            if (match := self._match(eye, pose, COARSE, samples=2)) is None:
+            pose = found.camera_T_target.pose
+            if (match := self._match(eyes[0], pose, is_fine)) is None:
                 return None
-            motions, change, back = match.patches.motions, np.zeros(6), Pose3.Logmap(pose.between(guess.pose))
-            for sigma in SEARCH_SIGMAS:
-                pulls, information = _on_pose(motions, *pull_of_odds(match.odds, motions @ change, sigma))
-                change += np.linalg.solve(information + prior, pulls.sum(0) + prior @ (back - change))
-            pose = pose * Pose3.Expmap(change)
-            if _pixels_moved(motions, change) < 1.0:
+            start, (found, moved) = found, _step([match], guess, found, is_fine)
+            if moved < (FINE_SETTLED if is_fine else COARSE_SETTLED):
                 break
-        return pose
+        others = [other for eye in eyes[1:] if (other := self._match(eye, eye.eye_T_first * pose, is_fine))]
+        return _step([match, *others], guess, start, is_fine)[0] if match and others else found
 
-    def polish(self, eyes: Sequence[Eye], guess: UncertainPose, pose: Pose3) -> Fit | None:
-        """Go on from `pose`, which `search` made of the guess."""
-        fit = None
-        for _ in range(MOST_STEPS):
-            matches = [self._match(eye, eye.eye_T_first * pose, FINE, samples=3) for eye in eyes]
-            if matches[0] is None:
-                return None
-            fit, moved = self._step([match for match in matches if match], guess, pose)
-            pose = fit.camera_T_target.pose
-            if moved < SETTLED_PIXELS:
-                break
-        return fit
-
-    def _step(self, matches: list[_Match], guess: UncertainPose, pose: Pose3) -> tuple[Fit, float]:
-        """Take one Gauss-Newton step; also return how many pixels it moved the model."""
-        motions = np.concatenate([match.patches.motions for match in matches])
-        odds = np.concatenate([match.odds for match in matches])
-        terms = [pull_of_pixels(m.image, m.patches.corners, m.patches.patterns, m.patches.counts) for m in matches]
-        pulls, stiffnesses = (np.concatenate(column) for column in zip(*terms, strict=True))
-        is_seen = 1 - UNSEEN / odds[:, REACH - 1 : REACH + 2, REACH - 1 : REACH + 2].mean((1, 2))
-        pulls, stiffnesses = is_seen[:, None] * pulls, is_seen[:, None, None] * stiffnesses
-        on_pose, information = _on_pose(motions, pulls, stiffnesses)
-        prior = np.linalg.inv(guess.covariance)
-        spread = np.linalg.inv(information + prior)
-        change = spread @ (on_pose.sum(0) + prior @ Pose3.Logmap(pose.between(guess.pose)))
-
-        # The scatter of the patches' own pulls says how far their sum can be trusted.
-        left_over = np.einsum("nxp,nx->np", motions, pulls - np.einsum("nxy,ny->nx", stiffnesses, motions @ change))
-        covariance = matches[0].overlap * len(matches) * (spread @ left_over.T @ left_over @ spread + 0.05 * spread)
-        support = min(float(np.log(match.odds[:, REACH, REACH]).mean()) for match in matches)
-        extent = len(matches[0].odds) / matches[0].overlap
-        fit = Fit(UncertainPose(pose * Pose3.Expmap(change), covariance), support, extent)
-        return fit, _pixels_moved(motions, change)
-
-    def _match(self, eye: Eye, pose: Pose3, pixels: int, samples: int) -> _Match | None:
+    def _match(self, eye: Eye, pose: Pose3, is_fine: bool) -> _Match | None:
         box = clipped(bounding_box(self._shape, eye.camera, pose), eye.camera)
         if (box[2:] - box[:2]).min() < 3:
             return None
         size = float(np.sqrt(np.square(box[2:] - box[:2]).mean()))
-        factor = max(round(size / pixels), 1)
-        margins = factor * (REACH + SIDE - 2) * np.array([-1, -1, 1, 1])
-        image, window = shrunk(eye.image, eye.camera, box + margins, factor, _LINEAR)
-        stride = int(np.clip(size / factor / 14, 2, SIDE))
-        patches = self._drawing.patches(window, pose, samples, LENS_BLUR / np.sqrt(factor), stride, REACH)
+        shrink = size / (FINE if is_fine else COARSE)
+        # Pixels should be averaged in linear light, but only the last halving shifts an edge by much.
+        small = eye.shrunk(shrink / (2.0 if is_fine else 1.4))
+        scale = small.camera.fx / eye.camera.fx
+        factor = max(round(shrink * scale), 1)
+        part = small.averaged(scale * box + factor * (REACH + SIDE - 2) * np.array([-1, -1, 1, 1]), factor, _LINEAR)
+        scale /= factor
+        stride, samples = int(np.clip(size * scale / 12, 2, SIDE)), 3 if is_fine and size * scale < 70 else 2
+        patches = self._drawing.patches(part.camera, pose, samples, LENS_BLUR * np.sqrt(scale), stride, REACH)
         if len(patches.corners) < LEAST_PATCHES:
             return None
-        image = np.ascontiguousarray(np.atleast_3d(image).transpose(2, 0, 1))
-        odds = shift_odds(image, patches.corners, patches.patterns, patches.counts)
-        return _Match(image, patches, odds, (SIDE / stride) ** 2, factor)
+        image = np.ascontiguousarray(np.atleast_3d(part.image).transpose(2, 0, 1))
+        colours = colour_log_odds(image, patches.coverage)
+        odds = shift_odds(image, colours, patches.coverage, patches.corners, patches.patterns, patches.counts)
+        return _Match(image, patches, odds, (SIDE / stride) ** 2)
 
 
-def _on_pose(motions: Array, pulls: Array, stiffnesses: Array) -> tuple[Array, Array]:
-    """Return each patch's pull (N, 6) on the pose, and the information of all."""
-    return np.einsum("nxp,nx->np", motions, pulls), motions.reshape(-1, 6).T @ (stiffnesses @ motions).reshape(-1, 6)
+def _step(matches: list[_Match], guess: UncertainPose, start: Alignment, is_fine: bool) -> tuple[Alignment, float]:
+    """Return the best that these drawings allow, and how many pixels the model moved."""
+    motions = np.concatenate([match.patches.motions for match in matches])
+    odds = np.concatenate([match.odds for match in matches])
+    pose, prior = start.camera_T_target.pose, np.diag([0.0] * 6 + [SWELL_SIGMA**-2])
+    prior[:6, :6] = np.linalg.inv(guess.covariance)
+    back, change = np.append(Pose3.Logmap(pose.between(guess.pose)), 0.0), np.append(np.zeros(6), start.swell)
+    rows = motions.reshape(-1, 7)
+    for sigma in (*FINE_SIGMAS, None) if is_fine else COARSE_SIGMAS:
+        shifts = (rows @ change).reshape(-1, 2)
+        pulls, stiffnesses = pull_of_odds(odds, shifts, sigma) if sigma else _with_pixels(matches, odds, shifts)
+        information = information_of(motions, stiffnesses)
+        last = np.linalg.solve(information + prior, rows.T @ pulls.ravel() + prior @ (back - change))
+        change += last
+    support = float(np.log(odds_at(odds, (rows @ change).reshape(-1, 2))).mean())
+    moved = float(np.sqrt(2 * np.square(rows[:, :6] @ change[:6]).mean()))
+
+    # The scatter of the patches' own pulls says how far their sum can be trusted.
+    spread = np.linalg.inv(information + prior)
+    left_over = np.einsum("nxp,nx->np", motions, pulls - np.einsum("nxy,ny->nx", stiffnesses, motions @ last))
+    scatter = matches[0].overlap * len(matches) * (spread @ left_over.T @ left_over @ spread)
+    # Some errors are common to all patches, so their number is no help.
+    common = np.linalg.inv(information / np.einsum("nxx->", stiffnesses) / COMMON_PIXELS**2 + prior)
+    DBG[:]=scatter[:6,:6],common[:6,:6],moved
+    found = UncertainPose(pose * Pose3.Expmap(change[:6]), (scatter + common)[:6, :6])
+    return Alignment(found, change[6], support, len(matches[0].odds) / matches[0].overlap), moved
 
 
-def _pixels_moved(motions: Array, change: Array) -> float:
-    return float(np.sqrt(np.square(motions @ change).sum(1).mean()))
+def _with_pixels(matches: list[_Match], odds: Array, shifts: Array) -> tuple[Array, Array]:
+    """Return pulls and stiffnesses at `shifts`: of the odds, and of the pixels where the drawing is close to them."""
+    terms = [pull_of_pixels(m.image, m.patches.corners, m.patches.patterns, m.patches.counts) for m in matches]
+    pulls, stiffnesses = (np.concatenate(column) for column in zip(*terms, strict=True))
+    pulls = OVERSHOOT * pulls - np.einsum("nxy,ny->nx", stiffnesses, shifts)
+    is_seen = 1 - UNSEEN / odds[:, REACH - 1 : REACH + 2, REACH - 1 : REACH + 2].mean((1, 2))
+    weights = is_seen / (1 + np.square(np.square(shifts).sum(1) / LINEAR_PIXELS**2))
+    rough_pulls, rough_stiffnesses = pull_of_odds(odds, shifts, FINE_SIGMAS[-1])
+    return rough_pulls + weights[:, None] * pulls, rough_stiffnesses + weights[:, None, None] * stiffnesses

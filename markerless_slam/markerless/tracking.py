@@ -9,8 +9,8 @@ from gtsam import Pose3
 from markerless_slam.core.camera import Camera
 from markerless_slam.markerless.crop import area, bounding_box, clipped
 from markerless_slam.markerless.detector import Window, pyramid
-from markerless_slam.markerless.estimator import Estimator
-from markerless_slam.markerless.refinement import Eye, Fit
+from markerless_slam.markerless.estimator import Estimator, Fit
+from markerless_slam.markerless.eye import Eye
 
 SWEEP_SECONDS = 0.9
 TILE_PIXELS = 400

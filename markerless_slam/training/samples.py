@@ -11,6 +11,7 @@ from markerless_slam.core.geometry import Array, transform
 from markerless_slam.core.mesh import Mesh
 from markerless_slam.core.raster import Raster
 from markerless_slam.markerless.crop import area, bounding_box, clipped, crop, view_of
+from markerless_slam.markerless.eye import Eye
 from markerless_slam.training.scenes import TARGET, SceneMaker, Shot
 
 TILE_PIXELS = 160
@@ -74,7 +75,8 @@ def labelled_crop(shot: Shot, shape: Mesh, camera: Camera, pose: Pose3, seen: Ar
 def within_photo(photo: Camera, box: Array) -> Array:
     """Return which pixels of the crop round `box` lie within the photo."""
     coarse = photo.scaled(1 / 8)
-    return crop(np.full((coarse.height, coarse.width), 2, np.uint8), coarse, view_of(box, photo, POSE_RENDER_PIXELS)) > 1
+    filled = Eye(np.full((coarse.height, coarse.width), 2, np.uint8), coarse)
+    return crop(filled, view_of(box, photo, POSE_RENDER_PIXELS)) > 1
 
 
 def rendered_tiles(maker: SceneMaker) -> Iterator[Tile]:
