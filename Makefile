@@ -1,19 +1,25 @@
-PYTHON ?= python3
+# GTSAM and ONNX Runtime have no build for a newer Python than .python-version names.
+PYTHON ?= $(shell command -v python$(file < .python-version) || echo python3)
+# ROS 2 Humble's Python, which gets an older GTSAM and numpy 1. The variable is for pyenv, and harmless without it.
+HUMBLE_PYTHON ?= PYENV_VERSION=3.10 python3.10
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test bench
+.PHONY: demo test test-humble bench
 
 demo: .venv/sim
 	$(BIN)/markerless-slam demo
 
-test: .venv/all .venv/oldest
+test: .venv/all
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest
-	PYTHONPATH=.venv/oldest $(BIN)/pytest test/core test/graph test/odometry test/stored
+	@if $(HUMBLE_PYTHON) -c '' 2> /dev/null; then $(MAKE) test-humble; else echo "skipped test-humble: no Python 3.10"; fi
+
+test-humble: .venv/humble/ready
+	.venv/humble/bin/pytest test/core test/graph test/odometry test/stored
 
 # `make bench PART=missions` runs one part.
 bench: .venv/sim
@@ -22,9 +28,10 @@ bench: .venv/sim
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv
 
-# The GTSAM that Python 3.10, and so Humble, gets.
-.venv/oldest: | .venv/pyvenv.cfg
-	$(PIP) --no-deps --target $@ gtsam==4.3a1
+.venv/humble/ready: setup.py
+	$(HUMBLE_PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check -e '.[sim]' 'numpy<2' pytest
+	touch $@
 
 .venv/sim: setup.py | .venv/pyvenv.cfg
 	$(PIP) -e '.[sim]'

@@ -5,7 +5,8 @@ from setuptools import find_packages, setup
 
 NAME = "markerless_slam"
 SIM = ["trimesh>=4.6", "yourdfpy", "pycollada", "xacrodoc>=2", "fast-simplification"]
-TRAIN = [*SIM, "torch>=2.16", "torchvision", "timm", "safetensors", "onnx", "ultralytics-opencv-headless>=8.4"]
+# torch 2.14 is the last for Python 3.10; the ONNX exporter that we use is deprecated, and may go in any release.
+TRAIN = [*SIM, "torch>=2.14,<2.17", "torchvision", "timm", "safetensors", "onnx", "ultralytics-opencv-headless>=8.4"]
 SHARED = ["launch", "config", *sorted(glob("models/*"))]
 
 setup(
@@ -15,7 +16,7 @@ setup(
     long_description=Path("README.md").read_text("utf-8"),
     long_description_content_type="text/markdown",
     license="Apache-2.0",
-    python_requires=">=3.10",
+    python_requires=">=3.10",  # a node runs on its ROS distribution's Python: 3.10 on Humble, 3.12 on Jazzy
     packages=find_packages(include=[f"{NAME}*"]),
     package_data={f"{NAME}.sim": ["robots/*", "scenarios/*"], f"{NAME}.results": ["report.html"]},
     data_files=[
@@ -30,7 +31,7 @@ setup(
         "numba>=0.59",
         "numpy>=1.26",
         "onnxruntime>=1.17",
-        "opencv-python-headless>=4.9,<5",
+        "opencv-python-headless>=4.9,<5",  # 5 has no AKAZE
         "plotly>=5",
         "pupil-apriltags",
         "pyyaml",
