@@ -88,7 +88,7 @@ def _parser() -> argparse.ArgumentParser:
     add = command("train", "make a model folder from a CAD file")
     add("cad", metavar="CAD", help="a URDF, xacro or mesh file, or the built-in rover or lander")
     add("--minutes", type=_at_least(float, 0.1), default=60.0, metavar="N", help="time to take (default: 60)")
-    add("--start", default="rover", metavar="MODEL", help="the model to go on from, or imagenet (default: rover)")
+    add("--start", metavar="MODEL", help="a model to go on from, in place of ImageNet's weights")
     add("--units", choices=("m", "cm", "mm", "in"), default="m", help="of the CAD file (default: m)")
     add("--backgrounds", type=Path, metavar="DIR", help="photos to put behind some renders")
     add("--renders", type=Path, metavar="DIR", help="more pictures to learn from, in BOP's format, as from BlenderProc")

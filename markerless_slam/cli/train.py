@@ -32,7 +32,7 @@ UPRIGHT |= {"minus-x": Rot3.Ry(np.pi / 2), "minus-y": Rot3.Rx(-np.pi / 2), "minu
 
 def run(arguments: Namespace) -> None:
     began, sources = time.monotonic(), _sources(arguments)
-    start = None if arguments.start == "imagenet" else Model.load(arguments.start)
+    start = Model.load(arguments.start) if arguments.start else None
     resume = bool(arguments.out) and Checkpoint(arguments.out / UNFINISHED, sources).exists()
     folder = choose_output(arguments.out, "train", arguments.force or resume)
     trainer = Trainer(sources, work := folder / UNFINISHED, start)
@@ -46,7 +46,7 @@ def run(arguments: Namespace) -> None:
 
     views = min(max(round(VIEWS_PER_MINUTE * arguments.minutes), LEAST_VIEWS), MOST_VIEWS)
     trainer.learn(began + 60 * arguments.minutes * trainer.left - views * SECONDS_PER_VIEW)
-    card = trainer.export(arguments.minutes)
+    card = trainer.export()
     bands = evaluation.evaluate(Model.load(work.resolve()), maker, views)
     verdict = evaluation.verdict(bands)
     msgspec.structs.replace(card, verdict=verdict, accuracy_method=evaluation.METHOD, accuracy=bands).save(work)

@@ -33,6 +33,11 @@ class Guess:
     doubt: float
     overlap: float
 
+    @property
+    def starts(self) -> list[Pose3]:
+        """Return the poses to refine, the likelier first."""
+        return [self.camera_T_target.pose, *filter(None, [self.regressed])]
+
 
 class PoseNetwork:
     def __init__(self, model: Model) -> None:

@@ -34,6 +34,10 @@ def clipped(box: Array, camera: Camera) -> Array:
     return np.clip(box, -0.5, np.array([camera.width, camera.height] * 2) - 0.5)
 
 
+def visible_box(mesh: Mesh, camera: Camera, camera_T_mesh: Pose3) -> Array:
+    return clipped(bounding_box(mesh, camera, camera_T_mesh), camera)
+
+
 def area(box: Array) -> float:
     return float(np.prod(np.maximum(box[2:] - box[:2], 0.0)))
 

@@ -38,7 +38,7 @@ class Window:
         return cls(clipped(box + size * np.array([-1, -1, 1, 1]), camera) + 0.5, size / EASIEST_BOX)
 
 
-def pyramid(camera: Camera, tile_pixels: int | None = None) -> list[Window]:
+def pyramid(camera: Camera, tile_pixels: int) -> list[Window]:
     """Return windows that between them show a robot of any size and place, none wider or taller than `tile_pixels`."""
     windows, shrink = [], 1.0
     while shrink == 1.0 or min(camera.width, camera.height) / shrink >= SMALLEST_LEVEL:
@@ -48,8 +48,8 @@ def pyramid(camera: Camera, tile_pixels: int | None = None) -> list[Window]:
     return windows
 
 
-def _spans(size: int, shrink: float, tile_pixels: int | None) -> list[tuple[float, float]]:
-    count = max(math.ceil((size / shrink - TILE_OVERLAP) / (tile_pixels - TILE_OVERLAP)), 1) if tile_pixels else 1
+def _spans(size: int, shrink: float, tile_pixels: int) -> list[tuple[float, float]]:
+    count = max(math.ceil((size / shrink - TILE_OVERLAP) / (tile_pixels - TILE_OVERLAP)), 1)
     step = (size - shrink * TILE_OVERLAP) / count
     return [(index * step, size - (count - 1 - index) * step) for index in range(count)]
 
@@ -59,14 +59,15 @@ class Detector:
         self._network, size = Network(model.folder / DETECTOR), model.shape.size
         self._aspect_limit = max(ASPECT_LIMIT, 1.5 * size.max() / max(size.min(), 1e-6))
 
-    def detect(self, eye: Eye, windows: Iterable[Window]) -> list[Array]:
-        """Return boxes (left, top, right, bottom), the surest first."""
-        scores, boxes = np.hsplit(np.vstack([np.zeros((0, 5)), *(self._look(eye, each) for each in windows)]), [1])
+    def choose(self, found: Iterable[Array], camera: Camera) -> list[Array]:
+        """Return the boxes worth trying, of all that `look` found, the surest first."""
+        scores, boxes = np.hsplit(np.vstack([np.zeros((0, 5)), *found]), [1])
         sized = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
         kept = cv2.dnn.NMSBoxes(sized.tolist(), scores.ravel().tolist(), LEAST_SCORE, 0.4)
-        return [boxes[index] for index in kept if is_usable(boxes[index], eye.camera, self._aspect_limit)][:MOST_BOXES]
+        return [boxes[index] for index in kept if is_usable(boxes[index], camera, self._aspect_limit)][:MOST_BOXES]
 
-    def _look(self, eye: Eye, window: Window) -> Array:
+    def look(self, eye: Eye, window: Window) -> Array:
+        """Return rows of a score and a box: left, top, right, bottom."""
         small = eye.shrunk(window.shrink * 1.2)
         step = eye.camera.fx / small.camera.fx
         left, top, right, bottom = np.round(window.box / step).astype(int)

@@ -1,69 +1,56 @@
 """The poses of one model in one frame."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
-from gtsam import Pose3
-
-from markerless_slam.core.geometry import Array, UncertainPose, length
-from markerless_slam.markerless.correspondences import Guess, PoseNetwork
-from markerless_slam.markerless.crop import bounding_box, clipped, overlap
+from markerless_slam.core.geometry import Array, length
+from markerless_slam.markerless.crop import overlap, visible_box
 from markerless_slam.markerless.detector import Detector, Window, pyramid
 from markerless_slam.markerless.eye import Eye
+from markerless_slam.markerless.fitting import Fit, Fitter
 from markerless_slam.markerless.model import Model
-from markerless_slam.markerless.refinement import Refiner
-from markerless_slam.markerless.symmetry import turns
 
-SAME_BOX, WELL_FRAMED = 0.5, 0.8
-
-
-@dataclass(frozen=True)
-class Fit:
-    """`score` runs from 0 to 1. `rivals` are poses that explain the image about as well."""
-
-    camera_T_target: UncertainPose
-    score: float
-    rivals: tuple[UncertainPose, ...] = ()
-
-    @property
-    def hypotheses(self) -> tuple[UncertainPose, ...]:
-        return self.camera_T_target, *self.rivals
+THREADS = 2
+SAME_ROBOT, SAME_LOOK = 0.5, 0.8  # overlaps of boxes
+TILE_PIXELS = 500
 
 
 class Estimator:
+    """Robots are looked for in the first eye. The poses returned explain the images, and the best comes first."""
+
     def __init__(self, model: Model) -> None:
-        self.shape, self._detector = model.shape, Detector(model)
-        self._pose_network, self._refiner = PoseNetwork(model), Refiner(model.shape)
-        self._turns = turns(model.shape, model.card.symmetry)
+        self.shape, self._detector, self._fitter = model.shape, Detector(model), Fitter(model)
+        self._pool = ThreadPoolExecutor(THREADS)
 
-    def find(self, eyes: Sequence[Eye], windows: Iterable[Window] | None = None) -> list[Fit]:
-        """Return the poses that explain the images, the best first.
+    def find(self, eyes: Sequence[Eye]) -> list[Fit]:
+        """Search the whole image."""
+        windows = pyramid(eyes[0].camera, TILE_PIXELS)
+        # The small copies are quick, and what they show is fitted while the full-size image is searched.
+        found = self._pool.map(partial(self._detector.look, eyes[0]), [each for each in windows if each.shrink > 1])
+        boxes = self._detector.choose(found, eyes[0].camera)
+        return self.look(eyes, boxes, [each for each in windows if each.shrink == 1])
 
-        Robots are looked for in the first eye: within `windows`, or else all over it.
-        """
-        fits: list[Fit] = []
-        for box in self._detector.detect(eyes[0], pyramid(eyes[0].camera) if windows is None else windows):
-            if any(overlap(box, self._box(eyes[0], fit.camera_T_target.pose)) > SAME_BOX for fit in fits):
-                continue
-            if (guess := self.guess(eyes[0], box)) and (fit := self._verified(eyes, guess)):
-                fits.append(fit)
+    def look(
+        self, eyes: Sequence[Eye], boxes: Sequence[Array], windows: Sequence[Window], known: Sequence[Fit] = ()
+    ) -> list[Fit]:
+        """Try `boxes`, and whatever else the detector finds in `windows`; `known` are fits from this very frame."""
+        camera, fit = eyes[0].camera, partial(self._fitter.fit, eyes)
+        tried, found = self._pool.map(fit, boxes), self._pool.map(partial(self._detector.look, eyes[0]), windows)
+        fits = [*known, *filter(None, tried)]
+        taken = [visible_box(self.shape, camera, each.camera_T_target.pose) for each in fits]
+        new = [
+            box
+            for box in self._detector.choose(found, camera)
+            if all(overlap(box, other) < SAME_ROBOT for other in taken)
+            and all(overlap(box, other) < SAME_LOOK for other in boxes)
+        ]
+        return self._distinct([*fits, *filter(None, self._pool.map(fit, new))])
+
+    def _distinct(self, fits: Iterable[Fit]) -> list[Fit]:
         distinct: list[Fit] = []
         for fit in sorted(fits, key=lambda fit: -fit.score):
             gaps = (length(fit.camera_T_target.pose.between(other.camera_T_target.pose)) for other in distinct)
             if all(gap > self.shape.radius for gap in gaps):
                 distinct.append(fit)
         return distinct
-
-    def guess(self, eye: Eye, box: Array) -> Guess | None:
-        first = self._pose_network.estimate(eye, box)
-        if first is None or overlap(box, box := self._box(eye, first.camera_T_target.pose)) > WELL_FRAMED:
-            return first
-        return self._pose_network.estimate(eye, box) if min(box[2:] - box[:2]) > 2 else None
-
-    def _verified(self, eyes: Sequence[Eye], guess: Guess) -> Fit | None:
-        rough = self._refiner.search(eyes[0], guess.camera_T_target)
-        fine = rough and self._refiner.polish(eyes, guess.camera_T_target, rough)
-        return Fit(fine.camera_T_target, fine.support) if fine and fine.support > 0.1 else None
-
-    def _box(self, eye: Eye, pose: Pose3) -> Array:
-        return clipped(bounding_box(self.shape, eye.camera, pose), eye.camera)

@@ -8,8 +8,9 @@ from markerless_slam.core.measurements import StereoFrame
 from markerless_slam.core.messages import Outlook
 from markerless_slam.core.records import Sighting
 from markerless_slam.core.sightings import MARKERLESS, Pace, in_body
-from markerless_slam.markerless.estimator import Estimator, Fit
+from markerless_slam.markerless.estimator import Estimator
 from markerless_slam.markerless.eye import Eye
+from markerless_slam.markerless.fitting import Fit
 from markerless_slam.markerless.model import Model
 from markerless_slam.markerless.tracking import Tracker
 

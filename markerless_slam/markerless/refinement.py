@@ -12,7 +12,7 @@ from gtsam import Pose3
 
 from markerless_slam.core.geometry import Array, UncertainPose
 from markerless_slam.core.mesh import Mesh
-from markerless_slam.markerless.crop import bounding_box, clipped
+from markerless_slam.markerless.crop import visible_box
 from markerless_slam.markerless.eye import Eye
 from markerless_slam.markerless.matching import REACH, UNSEEN, information_of, odds_at, pull_of_odds, pull_of_pixels, shift_odds
 from markerless_slam.markerless.patches import SIDE, Drawing, Patches
@@ -60,9 +60,9 @@ class Refiner:
     def __init__(self, shape: Mesh) -> None:
         self._shape, self._drawing = shape, Drawing(shape)
 
-    def search(self, eye: Eye, guess: UncertainPose) -> Alignment | None:
-        """Bring a pose that is off by up to a fifth of the model's size to within about a fiftieth."""
-        return self._align([eye], guess, Alignment(guess, 0.0, 0.0, 0.0), is_fine=False)
+    def search(self, eye: Eye, guess: UncertainPose, start: Pose3) -> Alignment | None:
+        """Bring a start that is off by up to a fifth of the model's size to within about a fiftieth."""
+        return self._align([eye], guess, Alignment(UncertainPose(start, guess.covariance), 0.0, 0.0, 0.0), is_fine=False)
 
     def polish(self, eyes: Sequence[Eye], guess: UncertainPose, found: Alignment) -> Alignment | None:
         """Go on from what `search` made of the guess."""
@@ -80,7 +80,7 @@ class Refiner:
         return _step([match, *others], guess, start, is_fine)[0] if match and others else found
 
     def _match(self, eye: Eye, pose: Pose3, is_fine: bool) -> _Match | None:
-        box = clipped(bounding_box(self._shape, eye.camera, pose), eye.camera)
+        box = visible_box(self._shape, eye.camera, pose)
         if (box[2:] - box[:2]).min() < 3:
             return None
         size = float(np.sqrt(np.square(box[2:] - box[:2]).mean()))

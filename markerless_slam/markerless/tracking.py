@@ -7,10 +7,12 @@ import numpy as np
 from gtsam import Pose3
 
 from markerless_slam.core.camera import Camera
-from markerless_slam.markerless.crop import area, bounding_box, clipped
+from markerless_slam.core.geometry import Array
+from markerless_slam.markerless.crop import area, visible_box
 from markerless_slam.markerless.detector import Window, pyramid
-from markerless_slam.markerless.estimator import Estimator, Fit
+from markerless_slam.markerless.estimator import Estimator
 from markerless_slam.markerless.eye import Eye
+from markerless_slam.markerless.fitting import Fit
 
 SWEEP_SECONDS = 0.9
 TILE_PIXELS = 400
@@ -30,14 +32,21 @@ class Tracker:
     def track(
         self, stamp: float, eyes: Sequence[Eye], still_T_camera: Pose3, expected: Sequence[Pose3] = ()
     ) -> list[Fit]:
-        camera, shape = eyes[0].camera, self._estimator.shape
-        self._seen = [(then, pose) for then, pose in self._seen if stamp - then <= MEMORY_SECONDS]
+        camera, last_stamp = eyes[0].camera, self._stamp
+        self._seen = [(then, pose) for then, pose in self._seen if abs(stamp - then) <= MEMORY_SECONDS]
         known = [pose for _, pose in self._seen]
-        likely = [still_T_camera.between(pose) for pose in known + [p for p in expected if not self._is_among(p, known)]]
-        ahead = (pose for pose in likely if pose.transformFrom(shape.centre)[2] > 0)
-        boxes = (clipped(bounding_box(shape, camera, pose), camera) for pose in ahead)
-        windows = [Window.around(box, camera) for box in boxes if area(box) > SMALLEST_EXPECTED_PIXELS**2]
-        fits = self._estimator.find(eyes, windows + self._sweep(stamp, camera))
+        followed = [pose for then, pose in self._seen if then == last_stamp]
+        likely = known + [pose for pose in expected if not self._is_among(pose, known)]
+
+        def boxes(poses: Sequence[Pose3]) -> list[Array]:
+            shape, relative = self._estimator.shape, map(still_T_camera.between, poses)
+            ahead = (visible_box(shape, camera, pose) for pose in relative if pose.transformFrom(shape.centre)[2] > 0)
+            return [box for box in ahead if area(box) > SMALLEST_EXPECTED_PIXELS**2]
+
+        fits = self._estimator.look(eyes, boxes(followed), self._sweep(stamp, camera))
+        found = [still_T_camera * fit.camera_T_target.pose for fit in fits]
+        missing = boxes([pose for pose in likely if not self._is_among(pose, found)])
+        fits = self._estimator.look(eyes, [], [Window.around(box, camera) for box in missing], fits)
         found = [still_T_camera * fit.camera_T_target.pose for fit in fits]
         missed = [(then, pose) for then, pose in self._seen if not self._is_among(pose, found)]
         self._seen = [(stamp, pose) for pose in found] + missed
@@ -51,7 +60,7 @@ class Tracker:
         self._sweeps_due = min(self._sweeps_due + abs(stamp - self._stamp) / SWEEP_SECONDS, 1.0)
         count = int(self._sweeps_due * self._tile_count)
         self._stamp, self._sweeps_due = stamp, self._sweeps_due - count / self._tile_count
-        return pyramid(camera) if count == self._tile_count else list(islice(self._tiles, count))
+        return list(islice(self._tiles, count))
 
     def _is_among(self, pose: Pose3, others: Sequence[Pose3]) -> bool:
         gaps = (np.linalg.norm(pose.translation() - other.translation()) for other in others)

@@ -11,8 +11,9 @@ from scipy.stats import chi2
 from markerless_slam.core.camera import Camera
 from markerless_slam.core.geometry import Array, angle, length
 from markerless_slam.core.progress import progress
-from markerless_slam.markerless.estimator import Estimator, Fit
+from markerless_slam.markerless.estimator import Estimator
 from markerless_slam.markerless.eye import Eye
+from markerless_slam.markerless.fitting import Fit
 from markerless_slam.markerless.model import Model, RangeBand
 from markerless_slam.training.samples import visible_share
 from markerless_slam.training.scenes import SceneMaker

@@ -24,7 +24,7 @@ from markerless_slam.training.backdrops import Backdrops
 TARGET, FLOOR = 0, 1000  # owners in a raster: the model's rigid parts, and what catches shadows for a backdrop
 VARIANTS = 40
 SCENES_PER_LIGHT = 60
-TERRAIN_SHARE = 0.5
+TERRAIN_SHARE = 0.4
 
 Option = TypeVar("Option")
 

@@ -65,7 +65,7 @@ class Trainer:
                         self.save()
                         saved = time.monotonic()
 
-    def export(self, minutes: float) -> model.Card:
+    def export(self) -> model.Card:
         """Write the networks, the mesh and a card that has no accuracy yet."""
         cad, networks = self._sources.cad, self._networks
         networks.to("cpu", memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
@@ -73,6 +73,7 @@ class Trainer:
         export(networks["pose"], self._folder / model.POSE_NETWORK, ["cells", "pose"], any_size=False)
         cad.rigid.save(self._folder / model.MESH)
         counts = *(lesson.samples for lesson in self._lessons.values()), len(self._sources.backgrounds)
+        minutes = round(sum(lesson.seconds for lesson in self._lessons.values()) / 60, 1)
         start = self._start.card.name if self._start else ""
         card = model.Card(model.FORMAT, cad.path.stem, cad.path.name, minutes, *counts, self.symmetry, start)
         card.save(self._folder)
