@@ -22,7 +22,7 @@ test-humble: .venv/humble/ready
 	.venv/humble/bin/pytest test/core test/graph test/odometry test/stored
 
 # `make bench PART=missions` runs one part.
-bench: .venv/sim
+bench: .venv/all
 	$(BIN)/python benchmarks/figures.py $(PART)
 
 .venv/pyvenv.cfg:

@@ -1,7 +1,6 @@
 """Prints the figures of docs/benchmarks.md. Give parts by name to run only those."""
 
 import json
-import subprocess
 import sys
 import tempfile
 import time
@@ -10,29 +9,15 @@ from typing import Any
 
 import gtsam
 import numpy as np
+import sighting
+from common import DATA, present, timed
 
-from markerless_slam.core.camera import Camera
-from markerless_slam.markerless.estimator import Estimator
-from markerless_slam.markerless.model import Model
-from markerless_slam.recordings.images import list_images, read_image
-from markerless_slam.sim.cad import BUILT_IN, Cad
-from markerless_slam.training.evaluation import evaluate
-
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 UNTUNED_SEEDS = 101, 102, 103
 
 
 def command(out: Path, *arguments: object) -> tuple[dict[str, Any], float]:
-    began = time.perf_counter()
-    words = [sys.executable, "-m", "markerless_slam", *map(str, arguments), "--out", str(out), "--force"]
-    subprocess.run(words, check=True, stdout=subprocess.DEVNULL)
-    return json.loads((out / "summary.json").read_text()), time.perf_counter() - began
-
-
-def present(name: str) -> bool:
-    if not (found := (DATA / name).exists()):
-        print(f"{name}: skipped, as it is not in {DATA}")
-    return found
+    seconds = timed(*arguments, "--out", out, "--force")
+    return json.loads((out / "summary.json").read_text()), seconds
 
 
 def missions(out: Path) -> None:
@@ -72,24 +57,9 @@ def graphs(out: Path) -> None:
         print(f"{name}: cost {ours:.5g} in {seconds:.1f} s; GTSAM in batch {batch:.5g} in {batch_seconds:.1f} s")
 
 
-def models(_: Path) -> None:
-    for name in "rover", "lander":
-        model = Model.load(name)
-        for band in evaluate(model, Cad(BUILT_IN / f"{name}.urdf"), views_per_band=100):
-            print(f"simulated {name}:", band)
-        if present("backgrounds"):
-            estimator, images = (
-                Estimator(model),
-                [read_image(path) for path in list_images(DATA / "backgrounds", "**/*")],
-            )
-            poses = sum(
-                len(estimator.find(image, Camera.centred(image.shape[1], image.shape[0], 400))) for image in images
-            )
-            print(f"{name}: {poses} false poses in {len(images)} real photos")
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (recordings, graphs, models, missions)}
+    of_sighting = sighting.accuracy, sighting.regressor, sighting.rates, sighting.false_poses
+    parts = {part.__name__: part for part in (recordings, graphs, missions, *of_sighting, sighting.linemod, sighting.jackal)}
     for chosen in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as folder:
             parts[chosen](Path(folder))

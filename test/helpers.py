@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from gtsam import Pose3
 
-from markerless_slam.core.geometry import UP, UncertainPose, isotropic
+from markerless_slam.core.camera import look_at
+from markerless_slam.core.geometry import UP, UncertainPose, from_xyz_rpy, isotropic
 from markerless_slam.core.records import Record, Run, Step
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -35,6 +36,12 @@ def random_pose(rng, radians=1.0, metres=3.0):
 def close(first, second, metres, radians):
     error = Pose3.Logmap(first.between(second))
     return np.linalg.norm(error[:3]) < radians and np.linalg.norm(error[3:]) < metres
+
+
+def view_of(world_T_body, metres, bearing):
+    """Return the pose of a camera that sees the body off its axis."""
+    position = world_T_body.translation() + np.array([metres * np.cos(bearing), metres * np.sin(bearing), 1.4])
+    return look_at(position, world_T_body.translation()) * from_xyz_rpy((0, 0, 0), (0, 0.2, 0))
 
 
 def steps_along(poses, sigmas=(0.001, 0.01)):

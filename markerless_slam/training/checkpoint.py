@@ -27,13 +27,16 @@ class Checkpoint:
         with reading(self._path, SafetensorError), safe_open(self._path, "pt") as file:
             return bool(file.metadata()["subject"] == self._subject)
 
-    def load(self, networks: nn.Module) -> dict[str, Lesson]:
+    def load(self, networks: nn.Module) -> tuple[dict[str, Lesson], str]:
+        """Return the lessons, and the name of the model that they started from."""
         with reading(self._path, SafetensorError, RuntimeError), safe_open(self._path, "pt") as file:
             networks.load_state_dict({name: file.get_tensor(name) for name in file.offset_keys()})
-            return msgspec.json.decode(file.metadata()["lessons"], type=dict[str, Lesson])
+            notes = file.metadata()
+            return msgspec.json.decode(notes["lessons"], type=dict[str, Lesson]), notes["start"]
 
-    def save(self, networks: nn.Module, lessons: dict[str, Lesson]) -> None:
+    def save(self, networks: nn.Module, lessons: dict[str, Lesson], start: str) -> None:
         weights = {name: tensor.contiguous() for name, tensor in networks.state_dict().items()}
         scratch = self._path.with_suffix(".new")
-        save_file(weights, scratch, {"subject": self._subject, "lessons": msgspec.json.encode(lessons).decode()})
+        notes = {"subject": self._subject, "lessons": msgspec.json.encode(lessons).decode(), "start": start}
+        save_file(weights, scratch, notes)
         scratch.replace(self._path)

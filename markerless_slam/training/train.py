@@ -29,13 +29,15 @@ class Trainer:
         torch.manual_seed(SEED)
         self._sources, self._folder, self.checkpoint = sources, folder, Checkpoint(folder, sources)
         self.symmetry = symmetry_order(shape := sources.cad.rigid)
-        self._start, resume = start, self.checkpoint.exists()
+        resume = self.checkpoint.exists()
         from_imagenet = not (resume or start)
         self._networks = torch.nn.ModuleDict(
             {"detector": Detector(from_imagenet), "pose": PoseNetwork(shape, self.symmetry, from_imagenet)}
         )
-        self._lessons = self.checkpoint.load(self._networks) if resume else {name: Lesson() for name in SHARES}
-        if start and not resume:
+        self._lessons, self._start = {name: Lesson() for name in SHARES}, start.card.name if start else ""
+        if resume:
+            self._lessons, self._start = self.checkpoint.load(self._networks)
+        elif start:
             take_weights(self._networks["detector"], start.folder / model.DETECTOR)
             take_weights(self._networks["pose"], start.folder / model.POSE_NETWORK)
 
@@ -45,7 +47,7 @@ class Trainer:
         return sum(SHARES[name] * (1 - lesson.done) for name, lesson in self._lessons.items())
 
     def save(self) -> None:
-        self.checkpoint.save(self._networks, self._lessons)
+        self.checkpoint.save(self._networks, self._lessons, self._start)
 
     def learn(self, deadline: float) -> None:
         """Train until `deadline`, on the monotonic clock."""
@@ -74,7 +76,6 @@ class Trainer:
         cad.rigid.save(self._folder / model.MESH)
         counts = *(lesson.samples for lesson in self._lessons.values()), len(self._sources.backgrounds)
         minutes = round(sum(lesson.seconds for lesson in self._lessons.values()) / 60, 1)
-        start = self._start.card.name if self._start else ""
-        card = model.Card(model.FORMAT, cad.path.stem, cad.path.name, minutes, *counts, self.symmetry, start)
+        card = model.Card(model.FORMAT, cad.path.stem, cad.path.name, minutes, *counts, self.symmetry, self._start)
         card.save(self._folder)
         return card

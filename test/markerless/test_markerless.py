@@ -1,42 +1,84 @@
-import cv2
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from helpers import close, real_data
+from gtsam import Pose3
+from helpers import close, real_data, view_of
 
 from markerless_slam.core.camera import Camera, look_at
 from markerless_slam.core.geometry import from_xyz_rpy
+from markerless_slam.core.messages import Outlook
 from markerless_slam.markerless.detector import is_usable
 from markerless_slam.markerless.estimator import Estimator
+from markerless_slam.markerless.eye import Eye
 from markerless_slam.markerless.markerless import Markerless
 from markerless_slam.markerless.model import Model
-from markerless_slam.markerless.refinement import Refiner
+from markerless_slam.markerless.tracking import Tracker
 from markerless_slam.recordings.images import list_images, read_image
 
-
-def view_of(world_T_body, metres, bearing):
-    position = world_T_body.translation() + np.array([metres * np.cos(bearing), metres * np.sin(bearing), 1.4])
-    return look_at(position, world_T_body.translation()) * from_xyz_rpy((0, 0, 0), (0, 0.2, 0))
+LARGE = Camera.centred(1280, 960, 1000.0)
 
 
-@pytest.mark.parametrize(("name", "metres"), [("lander", 12.0), ("rover", 5.0)])
-def test_the_shipped_models_place_their_robot_from_most_sides(world, photograph, name, metres):
-    body = world.world_T_lander if name == "lander" else world.rovers["porter"].drive.world_T_body(0)
-    estimator, found = Estimator(Model.load(name)), 0
+def body_of(world, name):
+    return world.world_T_lander if name == "lander" else world.rovers[name].drive.world_T_body(0)
+
+
+@pytest.mark.parametrize(
+    ("name", "metres", "grey", "tolerance"),
+    [
+        ("lander", 12.0, False, 0.005),
+        ("lander", 3.0, False, 0.005),  # cut by the border
+        ("scout", 1.0, False, 0.015),
+        ("porter", 5.0, False, 0.01),  # with an arm that its CAD lacks
+        ("porter", 5.0, True, 0.01),
+        ("scout", 22.0, False, 0.04),  # 25 pixels long
+    ],
+)
+def test_the_shipped_models_place_their_robot_from_most_sides(world, photograph, name, metres, grey, tolerance):
+    body, found = body_of(world, name), 0
+    estimator = Estimator(Model.load("lander" if name == "lander" else "rover"))
     for bearing in np.arange(8) * np.pi / 4:
         frame = photograph(camera := view_of(body, metres, bearing))
-        fits = estimator.find(frame.left, frame.camera)
-        found += any(close(fit.camera_T_target.pose, camera.between(body), 0.015 * metres, 0.05) for fit in fits)
+        fits = estimator.find([Eye(frame.left_grey if grey else frame.left, frame.camera)])
+        truth = camera.between(body)
+        found += any(close(fit.camera_T_target.pose, truth, tolerance * metres, 5 * tolerance) for fit in fits)
     assert found >= 6
 
 
-def test_refinement_pulls_a_rough_pose_in_and_does_not_support_bare_ground(world, photograph):
-    refiner, frame = Refiner(Model.load("lander").shape), photograph(camera := view_of(world.world_T_lander, 10, 3.5))
-    truth = camera.between(world.world_T_lander)
-    fit = refiner.refine(frame.left_grey, frame.camera, truth * from_xyz_rpy((0.1, 0.05, 0.02), (0.02, -0.02, 0.05)))
-    assert close(fit.camera_T_target.pose, truth, 0.05, 0.01)
-    assert fit.support > 0.8
-    ground = photograph(look_at(np.array([15.0, 0, 1.2]), np.array([20.0, 0, -2])))
-    assert refiner.refine(ground.left_grey, frame.camera, truth).support < 0.5
+@pytest.fixture(scope="module")
+def gathering(world, photograph):
+    """Return a large frame that shows both rovers and the lander, and its camera's pose."""
+    camera = look_at(np.array([17.0, 6.0, 2.0]), np.array([2.0, 0.5, 0.5]))
+    return photograph(camera, camera=LARGE), camera
+
+
+def test_one_frame_gives_several_robots_and_types(world, gathering):
+    frame, camera = gathering
+    stage = Markerless({name: Model.load(name) for name in ("rover", "lander")})
+    sightings = [stage.observe(replace(frame, stamp=stamp)) for stamp in (0.0, 0.2)][1]
+    assert sorted(sighting.type for sighting in sightings) == ["lander", "rover", "rover"]
+    for name in "lander", "scout", "porter":
+        truth = camera.between(body_of(world, name))
+        (seen,) = (each.body_T_target for each in sightings if close(each.body_T_target.pose, truth, 0.15, 0.03))
+        assert seen.mahalanobis_squared(truth) < 22  # 99.9% of chi-squared
+
+
+@pytest.mark.parametrize("is_expected", [False, True])
+def test_a_robot_that_appears_is_found_within_a_second_and_at_once_where_expected(world, gathering, is_expected):
+    (frame, camera), tracker = gathering, Tracker(Estimator(Model.load("rover")))
+    assert tracker.track(0.0, [Eye(np.zeros_like(frame.left), LARGE)], camera) == []
+    roughly = [body_of(world, name) * from_xyz_rpy((0.5, 0.5, 0), (0, 0, 2)) for name in world.rovers] * is_expected
+    counts = [len(tracker.track(step / 20, [Eye(frame.left, LARGE)], camera, roughly)) for step in range(1, 21)]
+    assert counts == sorted(counts)
+    assert counts[-1] == 2
+    assert (counts[0] == 2) == is_expected
+
+
+def test_an_expectation_alone_gives_no_sighting(photograph):
+    camera = look_at(np.array([15.0, 0, 1.2]), np.array([20.0, 0, 0]))
+    stage = Markerless({"rover": Model.load("rover")})
+    stage.expect(Outlook(0.0, camera, np.zeros(6), (("rover", from_xyz_rpy((20, 0, 0))),)))
+    assert [stage.observe(photograph(camera, stamp)) for stamp in (0.0, 0.2, 0.4)] == [[], [], []]
 
 
 def test_a_pose_counts_only_when_a_second_look_agrees(world, photograph):
@@ -51,6 +93,7 @@ def test_a_pose_counts_only_when_a_second_look_agrees(world, photograph):
     [
         ((100, 100, 180, 160), True),
         ((0, 100, 80, 160), True),
+        ((0, 0, 500, 479.5), True),
         ((0, 0, 80, 60), False),
         ((560, 420, 639.5, 479.5), False),
         ((100, 100, 120, 200), False),
@@ -61,9 +104,15 @@ def test_the_papers_filters(box, usable):
     assert is_usable(np.array(box, float), Camera.centred(640, 480, 500)) == usable
 
 
+@pytest.mark.parametrize("size", [(1, 1), (7, 300), (33, 17)])
+def test_a_tiny_image_holds_no_robot(size):
+    image = np.random.default_rng(0).integers(0, 256, size[::-1], np.uint8)
+    assert Tracker(Estimator(Model.load("rover"))).track(0.0, [Eye(image, Camera.centred(*size, 50.0))], Pose3()) == []
+
+
 @pytest.mark.parametrize("name", ["rover", "lander"])
 def test_real_photos_without_the_robot_give_no_pose(name):
     estimator = Estimator(Model.load(name))
     for path in list_images(real_data("backgrounds"), "**/*")[::5]:
-        image = read_image(path, cv2.IMREAD_COLOR)
-        assert estimator.find(image, Camera.centred(*image.shape[1::-1], 400.0)) == [], path.name
+        image = read_image(path)
+        assert estimator.find([Eye(image, Camera.centred(*image.shape[1::-1], 400.0))]) == [], path.name

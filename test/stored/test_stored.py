@@ -5,8 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import command
+from helpers import close, command, view_of
 
+from markerless_slam.markerless.estimator import Estimator
+from markerless_slam.markerless.eye import Eye
+from markerless_slam.markerless.model import Model
 from markerless_slam.team.journal import read_journal
 
 JOURNAL = Path(__file__).parent / "journal-1.db"
@@ -21,3 +24,12 @@ def test_a_journal_of_format_1_opens_whole_and_solves(tmp_path):
     command("solve", JOURNAL, "--out", tmp_path)
     for rover, end in TRUE_ENDS.items():
         assert np.loadtxt(tmp_path / rover / "final.tum")[-1, 1:4] == pytest.approx(end, abs=0.05)
+
+
+def test_a_model_folder_of_format_1_opens_whole_and_finds_its_robot(world, photograph):
+    model, body = Model.load(Path(__file__).parent / "model-1"), world.rovers["scout"].drive.world_T_body(0)
+    assert (model.card.format, model.card.pose_samples, model.card.accuracy[2].detection_rate) == (1, 81048, 0.89)
+    for bearing in 0.5, 2.0, 5.0:
+        frame = photograph(camera := view_of(body, 4.0, bearing))
+        fits = Estimator(model).find([Eye(frame.left, frame.camera)])
+        assert any(close(fit.camera_T_target.pose, camera.between(body), 0.03, 0.02) for fit in fits)

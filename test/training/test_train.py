@@ -1,49 +1,131 @@
+import json
 import shutil
 import signal
 import subprocess
 import time
 from itertools import islice
 
+import cv2
 import numpy as np
+import pytest
+import torch
 import trimesh
-from helpers import COMMAND, ROOT, command
+from helpers import COMMAND, ROOT, close, command
 
-from markerless_slam.markerless.model import POSE_NETWORK, Model
+from markerless_slam.core.camera import Camera, look_at
+from markerless_slam.core.errors import InputError
+from markerless_slam.core.geometry import transform
+from markerless_slam.core.raster import Raster
+from markerless_slam.markerless.model import DETECTOR, POSE_NETWORK, Model, RangeBand
 from markerless_slam.markerless.network import Network
+from markerless_slam.markerless.pnp import Correspondences
+from markerless_slam.markerless.regression import decode_pose
+from markerless_slam.recordings.bop import read_annotations
 from markerless_slam.sim.cad import BUILT_IN, Cad
-from markerless_slam.training import samples
+from markerless_slam.training import augmentation, imported, samples
+from markerless_slam.training.detector import Detector
+from markerless_slam.training.evaluation import verdict
+from markerless_slam.training.exchange import take_weights
+from markerless_slam.training.pose_network import PoseNetwork
 from markerless_slam.training.scenes import SceneMaker
 
 
-def test_a_mesh_in_millimetres_becomes_a_model_folder(tmp_path):
-    trimesh.creation.box((600, 400, 300)).export(tmp_path / "crate.stl")
-    assert "600 m long" in command("train", tmp_path / "crate.stl", "--out", tmp_path / "model", status=2).stderr
-    command("train", tmp_path / "crate.stl", "--units", "mm", "--minutes", 0.1, "--out", tmp_path / "model")
+@pytest.fixture(scope="module")
+def maker():
+    return SceneMaker(Cad(BUILT_IN / "rover.urdf"), np.random.default_rng(0))
+
+
+def test_a_mesh_in_millimetres_with_y_up_becomes_a_model_folder(tmp_path):
+    trimesh.creation.box((600, 300, 400)).export(crate := tmp_path / "crate.stl")
+    refusal = command("train", crate, "--out", tmp_path / "model", status=2).stderr
+    assert "600 m long" in refusal
+    assert "0.6 m with --units mm" in refusal
+    frame = "--up", "y", "--body", 0, 0, -0.15, 0, 0, 90
+    said = command("train", crate, "--units", "mm", *frame, "--minutes", 0.1, "--out", tmp_path / "model").stdout
     model = Model.load(tmp_path / "model")
-    assert np.allclose(model.shape.size, (0.6, 0.4, 0.3))
-    assert len(model.card.accuracy) == 3
-    assert Network(model.folder / POSE_NETWORK)(np.zeros((128, 128, 3), np.uint8))[0].shape == (32, 32, 5)
+    assert np.allclose(model.shape.bounds, [(-0.2, -0.3, 0), (0.2, 0.3, 0.3)], atol=1e-6)
+    assert (len(model.card.accuracy), model.card.symmetry) == (3, 2)
+    assert "Not fit to use" in said
+    assert {path.suffix for path in model.folder.iterdir()} == {".json", ".npz", ".onnx", ".jpg"}
 
 
-def test_an_interrupted_training_leaves_the_model_that_it_was_to_replace(tmp_path):
+def test_an_interrupted_training_leaves_the_old_model_and_then_resumes(tmp_path):
     folder = shutil.copytree(ROOT / "models" / "lander", tmp_path / "model")
     before = {path: path.read_bytes() for path in folder.iterdir()}
-    with subprocess.Popen([*COMMAND, "train", "rover", "--minutes", "1", "--out", folder, "--force"]) as training:
-        while training.poll() is None and not any(folder.glob("*/samples.jpg")):
+    words = "train", "rover", "--start", "rover", "--out", folder
+    with subprocess.Popen([*COMMAND, *words, "--minutes", "2", "--force"]) as training:
+        while training.poll() is None and not (preview := folder / "unfinished" / "samples.jpg").exists():
+            time.sleep(0.1)
+        checkpoint = preview.with_name("checkpoint.safetensors")
+        while training.poll() is None and checkpoint.stat().st_mtime < preview.stat().st_mtime:
             time.sleep(0.1)
         training.send_signal(signal.SIGINT)
     assert training.returncode == 130
-    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+    assert {path: path.read_bytes() for path in before} == before
+    assert "is not empty" in command("train", "lander", "--out", folder, status=2).stderr
+    assert "resuming" in command("train", "rover", "--out", folder, "--minutes", 0.1).stdout
+    card = Model.load(folder).card
+    assert (card.name, card.started_from) == ("rover", "rover")
+    assert card.detector_samples > card.pose_samples
+    assert card.accuracy[0].detection_rate > 0.5  # which only the checkpoint's weights can give
 
 
-def test_each_label_is_one_rigid_view_of_the_model():
-    maker = SceneMaker(Cad(BUILT_IN / "rover.urdf"), np.random.default_rng(0))
-    for _, label in islice(samples.pose_samples(maker), 8):
+def test_weights_come_back_from_a_model_folder_whole():
+    model, image = Model.load("rover"), np.random.default_rng(0).integers(0, 256, (128, 128, 3), np.uint8)
+    for network, name in (Detector(False), DETECTOR), (PoseNetwork(model.shape, 1, False), POSE_NETWORK):
+        take_weights(network, model.folder / name)
+        for ours, shipped in zip(network.eval()(torch.tensor(image[None])), Network(model.folder / name)(image), strict=True):
+            assert np.moveaxis(ours[0].detach().numpy(), 0, -1) == pytest.approx(shipped, rel=1e-3, abs=1e-3)
+    with pytest.raises(InputError, match=r"detector\.onnx: training cannot start"):
+        take_weights(Detector(False), ROOT / "test" / "stored" / "model-1" / DETECTOR)
+
+
+def test_augmented_cells_and_the_regressors_label_tell_of_one_pose(maker):
+    shape = maker.shape
+    crops = (crop for crop in samples.rendered_crops(maker) if crop.camera_T_target is not None)
+    for crop in islice(crops, 12):
+        _, label, numbers = augmentation.augment_crop(crop, maker.backdrops, maker.rng, shape.centre, shape.radius)
         rows, columns = np.nonzero(label[..., 3])
-        points = maker.shape.bounds[0] + label[rows, columns, :3] / 255 * maker.shape.size
-        pixels, lifted = np.column_stack([columns, rows]).astype(float), np.column_stack([points, np.ones(len(points))])
-        # The direct linear transform fits any pinhole camera.
-        u, v = ((pixels - pixels.mean(0)) / 50).T
-        system = np.block([[lifted, 0 * lifted, -u[:, None] * lifted], [0 * lifted, lifted, -v[:, None] * lifted]])
-        projected = lifted @ np.linalg.svd(system, full_matrices=False)[2][-1].reshape(3, 4).T
-        assert 50 * np.abs(projected[:, :2] / projected[:, 2:] - np.column_stack([u, v])).mean() < 0.3
+        points = shape.bounds[0] + label[rows, columns, :3] / 255 * shape.size
+        # The zoom is not part of the label, so try a range of them.
+        cameras = [Camera.centred(128, 128, crop.camera.fx * zoom) for zoom in np.geomspace(0.75, 1.3, 12)]
+        seen = [each.project(transform(decode_pose(numbers, each, shape.centre, shape.radius), points)) for each in cameras]
+        assert min(np.abs(pixels - 4 * np.column_stack([columns, rows]) - 1.5).mean() for pixels in seen) < 1.5
+
+
+def test_renders_in_bops_format_become_samples(tmp_path):
+    cad, camera = Cad(BUILT_IN / "rover.urdf"), Camera.centred(640, 480, 600.0)
+    pose = look_at(np.array([3.0, 2.0, 1.5]), np.array([0.5, -0.5, 0.3])).inverse()
+    (scene := tmp_path / "train_pbr" / "000000" / "rgb").mkdir(parents=True)
+    cv2.imwrite(str(scene / "000003.png"), 255 * Raster(camera).draw(cad.rigid, pose).mask.view(np.uint8))
+    entry = {"cam_R_m2c": pose.rotation().matrix().ravel().tolist(), "cam_t_m2c": (1000 * pose.translation()).tolist()}
+    scene.with_name("scene_gt.json").write_text(json.dumps({"3": [entry | {"obj_id": 1}]}))
+    scene.with_name("scene_camera.json").write_text(json.dumps({"3": {"cam_K": camera.matrix.ravel().tolist()}}))
+    renders, rng = read_annotations(tmp_path, "rover"), np.random.default_rng(0)
+
+    crop = next(imported.crops(cad, renders, rng))
+    assert ((crop.shot.image[..., 0] > 127) == (crop.label[..., 3] == samples.SEEN)).mean() > 0.98
+    rows, columns = np.nonzero(crop.label[..., 3])
+    points = cad.rigid.bounds[0] + crop.label[rows, columns, :3] / 255 * cad.rigid.size
+    pairs = Correspondences(crop.camera, np.column_stack([columns, rows]).astype(float), points, np.ones(len(rows)))
+    assert close(pairs.direct(), crop.camera_T_target, 0.01, 0.01)
+    for tile in islice((tile for tile in imported.tiles(cad, renders, rng) if tile.is_whole), 5):
+        left, top, width, height = cv2.boundingRect((tile.shot.image[..., 0] > 10).view(np.uint8))
+        assert tile.boxes[0] + 0.5 == pytest.approx([left, top, left + width, top + height], abs=3)
+    with pytest.raises(InputError, match=r"holds the objects \[1\]"):
+        read_annotations(tmp_path, "obj_000002")
+
+
+@pytest.mark.parametrize(
+    ("rates", "views", "false_poses", "words"),
+    [
+        ((0.9, 0.9, 0.9), 50, 0, "Fit to use out to 8 m"),
+        ((0.9, 0.5, 0.9), 50, 0, "Fit to use out to 2 m"),
+        ((0.5, 0.9, 0.9), 50, 0, "Not fit to use: it finds the robot in 50%"),
+        ((0.9, 0.9, 0.9), 50, 2, "Not fit to use: it gave 6 wrong poses"),
+        ((1.0, 1.0, 1.0), 5, 0, "Unproven"),
+    ],
+)
+def test_the_verdict(rates, views, false_poses, words):
+    bands = [RangeBand(2**i, 2 * 2**i, views, rate, 0.01, 0.01, false_poses=false_poses) for i, rate in enumerate(rates)]
+    assert verdict(bands).startswith(words)
