@@ -59,7 +59,9 @@ def graphs(out: Path) -> None:
 
 if __name__ == "__main__":
     of_sighting = sighting.accuracy, sighting.regressor, sighting.rates, sighting.false_poses
-    parts = {part.__name__: part for part in (recordings, graphs, missions, *of_sighting, sighting.linemod, sighting.jackal)}
+    parts = {
+        part.__name__: part for part in (recordings, graphs, missions, *of_sighting, sighting.linemod, sighting.jackal)
+    }
     for chosen in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as folder:
             parts[chosen](Path(folder))

@@ -153,7 +153,9 @@ def linemod(out: Path) -> None:
             errors = [np.linalg.norm(transform(pose, points) - true_points, axis=1).mean() / diameter for pose in found]
             false += sum(error > 0.5 for error in errors)
             right += [bool(errors) and errors[0] < 0.1] * (truth.visible >= 0.7)
-        print(f"ADD within 0.1 diameter: {sum(right)} of {len(right)}; untuned {sum(right[1::2])} of {len(right[1::2])}")
+        print(
+            f"ADD within 0.1 diameter: {sum(right)} of {len(right)}; untuned {sum(right[1::2])} of {len(right[1::2])}"
+        )
         print(f"{false} poses more than half a diameter off; detect took {seconds:.1f} s", flush=True)
 
 

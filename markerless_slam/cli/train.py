@@ -63,7 +63,11 @@ def _sources(arguments: Namespace) -> Sources:
     cad = Cad(path, arguments.units, body_T_file, arguments.leave_out)
     if not SMALLEST_METRES <= (size := cad.rigid.size.max()) <= LARGEST_METRES:
         sizes = {unit: size / cad.scale * metres for unit, metres in METRES_PER_UNIT.items()}
-        hints = [f"{each:.3g} m with --units {unit}" for unit, each in sizes.items() if SMALLEST_METRES <= each <= LARGEST_METRES]
+        hints = [
+            f"{each:.3g} m with --units {unit}"
+            for unit, each in sizes.items()
+            if SMALLEST_METRES <= each <= LARGEST_METRES
+        ]
         advice = f"it would be {', or '.join(hints)}" if hints else "none of the --units makes it a robot's size"
         raise InputError(f"{path}: in {arguments.units} the model is {size:.4g} m long; {advice}")
     backgrounds = list_images(arguments.backgrounds, "**/*") if arguments.backgrounds else []

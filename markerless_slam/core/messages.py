@@ -89,4 +89,6 @@ class End(Notice, frozen=True):
     """No more measurements will come."""
 
 
-Message = AnyFact | Record | LocalPose | TeamPose | Outlook | Overlap | Picture | Blob | BlobWanted | Packet | Tick | End
+Message = (
+    AnyFact | Record | LocalPose | TeamPose | Outlook | Overlap | Picture | Blob | BlobWanted | Packet | Tick | End
+)

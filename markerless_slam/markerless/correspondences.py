@@ -17,19 +17,18 @@ from markerless_slam.markerless.symmetry import pivot
 
 LEAST_CELLS = 30
 # The cells of a crop err together, so that all of them are worth about this many.
-INDEPENDENT_CELLS = 6.0
+INDEPENDENT_CELLS = 1.5
 
 
 @dataclass(frozen=True)
 class Guess:
-    """`miss` is how far the pose is from the median correspondence, and `doubt` the error that the network expects.
+    """`doubt` is the error that the network expects of its median cell, in radii of the model.
 
-    Both are in radii of the model. `overlap` compares the pose's silhouette with the network's, from 0 to 1.
+    `overlap` compares the pose's silhouette with the network's, from 0 to 1.
     """
 
     camera_T_target: UncertainPose
     regressed: Pose3 | None
-    miss: float
     doubt: float
     overlap: float
 
@@ -58,7 +57,7 @@ class PoseNetwork:
         solutions = [pairs.weighted(start) for start in (regressed, pairs.direct()) if start is not None]
         if not solutions:
             return None
-        pose, information, misses = min(solutions, key=lambda solution: np.log1p(solution[2] / pairs.sigmas).sum())
+        pose, information, _ = min(solutions, key=lambda solution: np.log1p(solution[2] / pairs.sigmas).sum())
         if not pose.transformFrom(shape.centre)[2] > shape.radius / 2:
             return None
         covariance = np.linalg.inv(INDEPENDENT_CELLS * information + 1e-3 * np.eye(6))
@@ -66,7 +65,6 @@ class PoseNetwork:
         return Guess(
             UncertainPose(view.real_T_view * pose, covariance),
             regressed and view.real_T_view * regressed,
-            float(np.median(misses)) / shape.radius,
             float(np.median(seen[:, 5])),
             float((drawn & silhouette).sum() / max((drawn | silhouette).sum(), 1)),
         )

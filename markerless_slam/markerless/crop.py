@@ -39,12 +39,16 @@ def visible_box(mesh: Mesh, camera: Camera, camera_T_mesh: Pose3) -> Array:
 
 
 def area(box: Array) -> float:
-    return float(np.prod(np.maximum(box[2:] - box[:2], 0.0)))
+    return float(max(box[2] - box[0], 0.0) * max(box[3] - box[1], 0.0))
+
+
+def shared_area(first: Array, second: Array) -> float:
+    return area(np.concatenate([np.maximum(first[:2], second[:2]), np.minimum(first[2:], second[2:])]))
 
 
 def overlap(first: Array, second: Array) -> float:
     """Return the area that two boxes share, over the area that they cover."""
-    shared = area(np.concatenate([np.maximum(first[:2], second[:2]), np.minimum(first[2:], second[2:])]))
+    shared = shared_area(first, second)
     return shared / max(area(first) + area(second) - shared, 1e-9)
 
 

@@ -1,7 +1,7 @@
 """Boxes from the YOLO detector, and the paper's filters on them."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -9,13 +9,14 @@ import numpy as np
 
 from markerless_slam.core.camera import Camera
 from markerless_slam.core.geometry import Array
-from markerless_slam.markerless.crop import area, clipped
+from markerless_slam.markerless.crop import area, clipped, overlap, shared_area
 from markerless_slam.markerless.eye import Eye
 from markerless_slam.markerless.model import DETECTOR, Model
 from markerless_slam.markerless.network import Network
 
 STRIDES = 8, 16
-LEAST_SCORE = 0.2
+LEAST_SCORE, SURE = 0.04, 0.7  # real photos score far below renders, and the pose network sorts out the rest
+SAME_ROBOT = 0.4  # an overlap of boxes
 MOST_BOXES = 8
 # The network knows boxes of up to about 190 pixels, and finds larger ones in smaller copies of the image.
 PYRAMID_STEP, SMALLEST_LEVEL, EASIEST_BOX = 2.5, 60, 64
@@ -59,12 +60,18 @@ class Detector:
         self._network, size = Network(model.folder / DETECTOR), model.shape.size
         self._aspect_limit = max(ASPECT_LIMIT, 1.5 * size.max() / max(size.min(), 1e-6))
 
-    def choose(self, found: Iterable[Array], camera: Camera) -> list[Array]:
-        """Return the boxes worth trying, of all that `look` found, the surest first."""
-        scores, boxes = np.hsplit(np.vstack([np.zeros((0, 5)), *found]), [1])
-        sized = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
-        kept = cv2.dnn.NMSBoxes(sized.tolist(), scores.ravel().tolist(), LEAST_SCORE, 0.4)
-        return [boxes[index] for index in kept if is_usable(boxes[index], camera, self._aspect_limit)][:MOST_BOXES]
+    def choose(self, found: Iterable[Array], camera: Camera, taken: Sequence[Array] = ()) -> list[Array]:
+        """Return the boxes worth trying, the surest first, of all that `look` found; `taken` hold known robots."""
+        rows, chosen = np.vstack([np.zeros((0, 5)), *found]), list(taken)
+        sized = np.hstack([rows[:, 1:3], rows[:, 3:] - rows[:, 1:3]])
+        for index in cv2.dnn.NMSBoxes(sized.tolist(), rows[:, 0].tolist(), LEAST_SCORE, SAME_ROBOT):
+            score, box = rows[index, 0], rows[index, 1:]
+            # A weak box that lies mostly on another, or the other on it, shows that robot again.
+            is_part = any(shared_area(box, other) > 0.5 * min(area(box), area(other)) for other in chosen)
+            is_new = all(overlap(box, other) < SAME_ROBOT for other in taken) and (score > SURE or not is_part)
+            if is_new and is_usable(box, camera, self._aspect_limit):
+                chosen.append(box)
+        return chosen[len(taken) :][:MOST_BOXES]
 
     def look(self, eye: Eye, window: Window) -> Array:
         """Return rows of a score and a box: left, top, right, bottom."""

@@ -12,7 +12,7 @@ from markerless_slam.markerless.fitting import Fit, Fitter
 from markerless_slam.markerless.model import Model
 
 THREADS = 2
-SAME_ROBOT, SAME_LOOK = 0.5, 0.8  # overlaps of boxes
+SAME_LOOK = 0.8  # an overlap of boxes
 TILE_PIXELS = 500
 
 
@@ -39,12 +39,8 @@ class Estimator:
         tried, found = self._pool.map(fit, boxes), self._pool.map(partial(self._detector.look, eyes[0]), windows)
         fits = [*known, *filter(None, tried)]
         taken = [visible_box(self.shape, camera, each.camera_T_target.pose) for each in fits]
-        new = [
-            box
-            for box in self._detector.choose(found, camera)
-            if all(overlap(box, other) < SAME_ROBOT for other in taken)
-            and all(overlap(box, other) < SAME_LOOK for other in boxes)
-        ]
+        chosen = self._detector.choose(found, camera, taken)
+        new = [box for box in chosen if all(overlap(box, other) < SAME_LOOK for other in boxes)]
         return self._distinct([*fits, *filter(None, self._pool.map(fit, new))])
 
     def _distinct(self, fits: Iterable[Fit]) -> list[Fit]:

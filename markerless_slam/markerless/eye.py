@@ -36,6 +36,8 @@ class Eye:
         width, height = max((right - left) // factor, 1), max((bottom - top) // factor, 1)
         left, top = min(left, camera.width - width * factor), min(top, camera.height - height * factor)
         part = self.image[top : top + height * factor, left : left + width * factor]
-        part = cv2.resize(part if tones is None else cv2.LUT(part, tones), (width, height), interpolation=cv2.INTER_AREA)
+        part = cv2.resize(
+            part if tones is None else cv2.LUT(part, tones), (width, height), interpolation=cv2.INTER_AREA
+        )
         window = camera.window(left, top, width * factor, height * factor)
         return Eye(part, window.scaled(1 / factor), self.eye_T_first)

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
 from gtsam import Pose3
+from scipy.special import expit
 
 from markerless_slam.core.geometry import Array, UncertainPose
 from markerless_slam.markerless.correspondences import Guess, PoseNetwork
@@ -15,17 +15,17 @@ from markerless_slam.markerless.refinement import Alignment, Refiner
 from markerless_slam.markerless.symmetry import turns
 
 WELL_FRAMED = 0.7
-MOST_LOOKS = 3
-# A rough support this high is not bettered by another look, and one this low is not worth polishing.
-CONVINCING, HOPELESS = 1.0, 0.15
-MOST_DOUBT, LEAST_OVERLAP = 0.11, 0.35
+MOST_LOOKS, MOST_POLISHED = 3, 3
+# A rough support this high is not bettered by another look, and one this low is not worth going on from.
+CONVINCING, HOPELESS = 0.9, 0.15
+MOST_DOUBT, LEAST_OVERLAP = 0.09, 0.45
+# A turned pose is ruled out only if its support falls short of this share of the best, by this margin.
 RIVAL_SHARE, RIVAL_MARGIN = 0.75, 0.15
-DBG = []
 
 
 @dataclass(frozen=True)
 class Fit:
-    """`score` runs from 0 to 1. `rivals` are poses that explain the image about as well."""
+    """`score` runs from 0.5 to 1. `rivals` are poses that explain the image about as well."""
 
     camera_T_target: UncertainPose
     score: float
@@ -36,51 +36,64 @@ class Fit:
         return self.camera_T_target, *self.rivals
 
 
+@dataclass(frozen=True)
+class _Trial:
+    guess: Guess
+    rough: Alignment
+
+
 class Fitter:
     def __init__(self, model: Model) -> None:
         self._shape, self._network, self._refiner = model.shape, PoseNetwork(model), Refiner(model.shape)
         self._turns = turns(model.shape, model.card.symmetry)[1:]
 
     def fit(self, eyes: Sequence[Eye], box: Array) -> Fit | None:
-        if not (found := self._searched(eyes[0], box)):
+        polished = []
+        for trial in self._trials(eyes[0], box)[:MOST_POLISHED]:
+            if fine := self._refiner.polish(eyes, trial.guess.camera_T_target, trial.rough):
+                polished.append((trial, fine))
+        if not polished:
             return None
-        guess, rough = max(found, key=lambda each: each[1].support)
-        if rough.support < HOPELESS:
+        trial, fine = max(polished, key=lambda each: each[1].support + 0.3 * each[0].rough.support)
+        if (evidence := _evidence(trial, fine)) < 0:
             return None
-        starts = [(guess.camera_T_target, rough), *(_turned(guess.camera_T_target, rough, turn) for turn in self._turns)]
-        polished = filter(None, (self._refiner.polish(eyes, *start) for start in starts))
-        if not (ranked := sorted(polished, key=lambda each: -each.support)):
-            return None
-        best, *others = ranked
-        from markerless_slam.markerless import refinement
-        DBG.append((guess, rough, best, others, list(refinement.DBG), len(found)))
-        if best.support < 0.0:
-            return None
-        rivals = [each for each in others if each.support > RIVAL_SHARE * best.support - RIVAL_MARGIN]
-        return Fit(best.camera_T_target, best.support, tuple(each.camera_T_target for each in rivals))
+        turned = (self._refiner.polish(eyes, *_turned(trial.guess, fine, turn)) for turn in self._turns)
+        best, *others = sorted([fine, *filter(None, turned)], key=lambda each: -each.support)
+        rivals = (each.camera_T_target for each in others if each.support > RIVAL_SHARE * best.support - RIVAL_MARGIN)
+        return Fit(best.camera_T_target, float(expit(evidence)), tuple(rivals))
 
-    def _searched(self, eye: Eye, box: Array) -> list[tuple[Guess, Alignment]]:
-        """Let the network look until a guess leads to a convincing pose. Each pose frames the next look."""
-        found: list[tuple[Guess, Alignment]] = []
+    def _trials(self, eye: Eye, box: Array) -> list[_Trial]:
+        """Return roughly aligned guesses, the best first. Until one convinces, the best so far frames another look."""
+        trials: list[_Trial] = []
         for look in range(MOST_LOOKS):
             if min(box[2:] - box[:2]) < 3 or (guess := self._network.estimate(eye, box)) is None:
+                break
+            if guess.doubt > MOST_DOUBT:
                 break
             looked_at, box = box, visible_box(self._shape, eye.camera, guess.camera_T_target.pose)
             if look == 0 and overlap(looked_at, box) < WELL_FRAMED:
                 continue
-            if guess.doubt > MOST_DOUBT or guess.overlap < LEAST_OVERLAP:
+            for start in guess.starts if guess.overlap >= LEAST_OVERLAP else ():
+                rough = self._refiner.search(eye, guess.camera_T_target, start)
+                if rough and rough.support > CONVINCING:
+                    return [_Trial(guess, rough)]
+                trials += [_Trial(guess, rough)] if rough and rough.support >= HOPELESS else []
+            if not trials:
                 break
-            for start in guess.starts:
-                if rough := self._refiner.search(eye, guess.camera_T_target, start):
-                    found.append((guess, rough))
-                    if rough.support > CONVINCING:
-                        return found
-            if not found or (best := max((each for _, each in found), key=lambda each: each.support)).support < 0.5 * HOPELESS:
-                break
-            box = visible_box(self._shape, eye.camera, best.camera_T_target.pose)
-        return found
+            trials.sort(key=lambda trial: -trial.rough.support)
+            box = visible_box(self._shape, eye.camera, trials[0].rough.camera_T_target.pose)
+        return trials
 
 
-def _turned(guess: UncertainPose, rough: Alignment, turn: Pose3) -> tuple[UncertainPose, Alignment]:
-    pose = rough.camera_T_target.between_frames(Pose3(), turn)
-    return guess.between_frames(Pose3(), turn), replace(rough, camera_T_target=pose)
+def _evidence(trial: _Trial, fine: Alignment) -> float:
+    """Return a number above 0 if the pose explains the image.
+
+    The image's edges and the network vouch for it together. Few patches find some support by chance anywhere.
+    """
+    of_network = 3 * (trial.guess.overlap - 0.8) - 15 * trial.guess.doubt
+    return trial.rough.support + fine.support - 8 / fine.extent**0.5 + of_network + 0.8
+
+
+def _turned(guess: Guess, found: Alignment, turn: Pose3) -> tuple[UncertainPose, Alignment]:
+    guessed, aligned = (each.camera_T_target.between_frames(Pose3(), turn) for each in (guess, found))
+    return guessed, replace(found, camera_T_target=aligned)

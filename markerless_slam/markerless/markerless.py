@@ -41,7 +41,9 @@ class Markerless:
         eyes, found = [Eye(frame.left, frame.camera), right], []
         for kind, tracker in self._trackers.items():
             expected = [pose for each, pose in outlook.odom_T_members if each == kind]
-            found += [as_sighting(frame, kind, fit) for fit in tracker.track(frame.stamp, eyes, odom_T_camera, expected)]
+            found += [
+                as_sighting(frame, kind, fit) for fit in tracker.track(frame.stamp, eyes, odom_T_camera, expected)
+            ]
         recent = [earlier for earlier in self._recent if frame.stamp - earlier.stamp <= MEMORY_SECONDS]
         self._recent = recent + found
         return [sighting for sighting in found if any(_agree(earlier, sighting) for earlier in recent)]
@@ -64,4 +66,6 @@ def _agree(earlier: Sighting, later: Sighting) -> bool:
     seconds, distance = later.stamp - earlier.stamp, np.linalg.norm(after)
     is_as_far = abs(np.linalg.norm(before) - distance) < CLOSING_SPEED * seconds + 0.05 * distance
     is_as_turned = np.linalg.norm(after - before) < CLOSING_SPEED * seconds + min(TURN_RATE * seconds, 0.6) * distance
-    return bool(earlier.type == later.type and is_as_far and (not later.oriented or (earlier.oriented and is_as_turned)))
+    return bool(
+        earlier.type == later.type and is_as_far and (not later.oriented or (earlier.oriented and is_as_turned))
+    )

@@ -10,9 +10,9 @@ from markerless_slam.markerless.patches import RIMMED, SIDE
 REACH = 4
 SHIFTS = 2 * REACH + 1
 _ROW = 16  # at least SIDE + 2 * REACH, and a whole number of vector registers
-# Neighbouring pixels err together, so a patch is worth about this many, and half of that in the search.
+# Neighbouring pixels err together, so a patch is worth about this many, and about five in the search.
 INDEPENDENT_PIXELS = 8.0
-COLOUR_WEIGHT = 0.2
+COLOUR_WEIGHT = 0.12
 # The chance that an edge is hidden, or that the image has no contrast there.
 UNSEEN = 0.3
 NOISE = 0.008  # times the square root of the brightness: one grey level
@@ -56,7 +56,8 @@ def shift_odds(image: Array, colours: Array, coverage: Array, corners: Array, pa
         for y in range(SHIFTS):
             for x in range(SHIFTS):
                 left_over = max(1 - explained[y * _ROW + x] / (varied[y * _ROW + x] + floor), 0.01)
-                odds[patch, y, x] = np.exp(np.float32(COLOUR_WEIGHT * sums[y * _ROW + x])) / left_over**2
+                colour_odds = np.exp(np.float32(COLOUR_WEIGHT * sums[y * _ROW + x]))
+                odds[patch, y, x] = colour_odds / (left_over**2 * np.sqrt(left_over))
         odds[patch] = UNSEEN + (1 - UNSEEN) / odds[patch].mean() * odds[patch]
     return odds
 

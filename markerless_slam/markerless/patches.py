@@ -115,7 +115,12 @@ def _cut(drawn: Array, depth: Array, stride: int, margin: int) -> tuple[Array, A
             edges[found, 0], edges[found, 1], edges[found, 2] = sum_x / total, sum_y / total, total / sum_nearness
             edges[found, 3], edges[found, 4] = out_x / (outline + 1), out_y / (outline + 1)
             found += counts[found] > 0
-    return corners[:found], patterns[:found].reshape(found, MOST_PATTERNS, RIMMED, RIMMED), counts[:found], edges[:found]
+    return (
+        corners[:found],
+        patterns[:found].reshape(found, MOST_PATTERNS, RIMMED, RIMMED),
+        counts[:found],
+        edges[:found],
+    )
 
 
 @njit(cache=True, nogil=True, fastmath=True)

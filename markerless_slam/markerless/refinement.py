@@ -14,22 +14,31 @@ from markerless_slam.core.geometry import Array, UncertainPose
 from markerless_slam.core.mesh import Mesh
 from markerless_slam.markerless.crop import visible_box
 from markerless_slam.markerless.eye import Eye
-from markerless_slam.markerless.matching import REACH, UNSEEN, information_of, odds_at, pull_of_odds, pull_of_pixels, shift_odds
+from markerless_slam.markerless.matching import (
+    REACH,
+    UNSEEN,
+    information_of,
+    odds_at,
+    pull_of_odds,
+    pull_of_pixels,
+    shift_odds,
+)
 from markerless_slam.markerless.patches import SIDE, Drawing, Patches
 from markerless_slam.markerless.regions import colour_log_odds
 
 # The model's size in pixels at each level, or less if the image has no more.
-COARSE, FINE = 40, 110
+COARSE, FINE = 44, 110
 LENS_BLUR = 0.6
 COARSE_SIGMAS, FINE_SIGMAS = (2.0, 2.0, 1.4, 1.0, 0.7, 0.7), (1.4, 1.0, 0.7, 0.7)
 MOST_STEPS = 5
 COARSE_SETTLED, FINE_SETTLED = 0.6, 0.3  # in pixels
 LEAST_PATCHES = 8
-SWELL_SIGMA = 0.012  # in radii of the model
+SWELL_SIGMA = 0.008  # in radii of the model
 LINEAR_PIXELS = 0.7  # how far an edge may be from its drawing for the gradients to hold
 OVERSHOOT = 1.4  # the free tones take up part of any misfit, which would shorten every step
-COMMON_PIXELS = 0.03
-DBG=[]
+# The error that all patches share: in an image that the model matches crisply, and in one that it hardly does.
+CRISP_PIXELS, VAGUE_PIXELS = 0.02, 1.2
+SCATTER_INFLATION = 1.5
 _LINEAR = ((np.arange(256) / 255) ** 2.2).astype(np.float32)
 
 
@@ -62,7 +71,9 @@ class Refiner:
 
     def search(self, eye: Eye, guess: UncertainPose, start: Pose3) -> Alignment | None:
         """Bring a start that is off by up to a fifth of the model's size to within about a fiftieth."""
-        return self._align([eye], guess, Alignment(UncertainPose(start, guess.covariance), 0.0, 0.0, 0.0), is_fine=False)
+        return self._align(
+            [eye], guess, Alignment(UncertainPose(start, guess.covariance), 0.0, 0.0, 0.0), is_fine=False
+        )
 
     def polish(self, eyes: Sequence[Eye], guess: UncertainPose, found: Alignment) -> Alignment | None:
         """Go on from what `search` made of the guess."""
@@ -123,9 +134,9 @@ def _step(matches: list[_Match], guess: UncertainPose, start: Alignment, is_fine
     left_over = np.einsum("nxp,nx->np", motions, pulls - np.einsum("nxy,ny->nx", stiffnesses, motions @ last))
     scatter = matches[0].overlap * len(matches) * (spread @ left_over.T @ left_over @ spread)
     # Some errors are common to all patches, so their number is no help.
-    common = np.linalg.inv(information / np.einsum("nxx->", stiffnesses) / COMMON_PIXELS**2 + prior)
-    DBG[:]=scatter[:6,:6],common[:6,:6],moved
-    found = UncertainPose(pose * Pose3.Expmap(change[:6]), (scatter + common)[:6, :6])
+    pixels = CRISP_PIXELS + VAGUE_PIXELS * np.clip(1 - support, 0, 1) ** 2
+    common = np.linalg.inv(information / np.einsum("nxx->", stiffnesses) / pixels**2 + prior)
+    found = UncertainPose(pose * Pose3.Expmap(change[:6]), (SCATTER_INFLATION * scatter + common)[:6, :6])
     return Alignment(found, change[6], support, len(matches[0].odds) / matches[0].overlap), moved
 
 

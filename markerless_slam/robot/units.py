@@ -10,7 +10,18 @@ import numpy as np
 from markerless_slam.core.geometry import Array, length
 from markerless_slam.core.measurements import Imu, Measurement, StereoFrame, Wheels
 from markerless_slam.core.mesh import Mesh
-from markerless_slam.core.messages import Blob, BlobWanted, End, LocalPose, Message, Outlook, Overlap, Packet, Picture, Tick
+from markerless_slam.core.messages import (
+    Blob,
+    BlobWanted,
+    End,
+    LocalPose,
+    Message,
+    Outlook,
+    Overlap,
+    Packet,
+    Picture,
+    Tick,
+)
 from markerless_slam.core.overlay import outlined
 from markerless_slam.core.records import Fact, Place, Record, Sighting
 from markerless_slam.core.team_file import Team

@@ -56,7 +56,11 @@ class Detector(nn.Module):
         raw = self.model[0](self._features(images))
         (present,) = torch.nonzero(boxes[:, 2] > boxes[:, 0], as_tuple=True)
         low, high = ((boxes[present] + 0.5) / images.shape[1]).split(2, 1)
-        truth = {"batch_idx": present.float(), "cls": 0 * low[:, 0], "bboxes": torch.cat([(low + high) / 2, high - low], 1)}
+        truth = {
+            "batch_idx": present.float(),
+            "cls": 0 * low[:, 0],
+            "bboxes": torch.cat([(low + high) / 2, high - low], 1),
+        }
         self._criterion = self._criterion or v8DetectionLoss(self)
         with torch.autocast(images.device.type, enabled=False):
             outputs = {"boxes": raw["boxes"].float(), "scores": raw["scores"].float(), "feats": raw["feats"]}

@@ -86,7 +86,9 @@ def rendered_tiles(maker: SceneMaker) -> Iterator[Tile]:
         setting = maker.setting(with_target)
         for _ in range(VIEWS_PER_SCENE):
             pixels = log_uniform(rng, 18, 230) if rng.random() < 0.94 else rng.uniform(230, 600)
-            distance = max(2 * shape.radius * log_uniform(rng, 150 if pixels > 50 else 300, 1200) / pixels, shape.radius)
+            distance = max(
+                2 * shape.radius * log_uniform(rng, 150 if pixels > 50 else 300, 1200) / pixels, shape.radius
+            )
             camera = Camera.centred(TILE_PIXELS, TILE_PIXELS, pixels * distance / (2 * shape.radius))
             shift = rng.uniform(-1, 1, 2) * 0.45 * max(TILE_PIXELS, pixels)
             camera = camera.window(int(shift[0]), int(shift[1]), TILE_PIXELS, TILE_PIXELS)

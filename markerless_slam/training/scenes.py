@@ -140,7 +140,9 @@ class SceneMaker:
             size, raster = (camera.width, camera.height), scene.rasterise(camera, world_T_camera)
             radiance, clearness = (cv2.resize(x, size, interpolation=cv2.INTER_AREA) for x in (radiance, clearness))
         clearness = cv2.convertScaleAbs(np.sqrt(cv2.GaussianBlur(clearness, (5, 5), LENS_BLUR_PIXELS)), alpha=255)
-        return Shot(self._imager.develop(radiance, 1.1 * exposure / (light.sky[1] + 0.5 * light.sun[1])), clearness), raster
+        return Shot(
+            self._imager.develop(radiance, 1.1 * exposure / (light.sky[1] + 0.5 * light.sun[1])), clearness
+        ), raster
 
     def _openness(self, raster: Raster, solid: Array) -> Array:
         """Return a factor that darkens hollows, where a surface lies deeper than those round it."""

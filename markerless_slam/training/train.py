@@ -58,7 +58,9 @@ class Trainer:
             seconds = (deadline - time.monotonic()) * SHARES[name] * (1 - lesson.done) / self.left
             batches = Batches(self._sources, name == "detector", SEED + lesson.samples, DEVICE)
             losses, saved = deque[float](maxlen=50), 0.0
-            with progress(total=1.0, initial=lesson.done, desc=f"training the {name} network", bar_format=layout) as bar:
+            with progress(
+                total=1.0, initial=lesson.done, desc=f"training the {name} network", bar_format=layout
+            ) as bar:
                 for loss in fit(self._networks[name], batches, lesson, seconds):  # type: ignore[arg-type]
                     losses.append(loss)
                     bar.set_postfix_str(f"loss {np.mean(losses):.3f}, {lesson.samples} samples", refresh=False)

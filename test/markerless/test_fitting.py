@@ -70,7 +70,7 @@ def fit_of_a_flipped_guess(shape, folder, monkeypatch):
     scene = Scene(Light(sun_direction(1.0, 0.7)), texture.gravel(rng), [Body(shape)])
     eye = Eye(Imager(rng).develop(scene.render(CAMERA, world_T_camera)[0], 0.5), CAMERA)
     truth, rover = world_T_camera.inverse(), Model.load("rover")
-    guess = Guess(UncertainPose(truth * HALF_TURN, isotropic(0.1, 0.1)), None, 0.01, 0.02, 0.9)
+    guess = Guess(UncertainPose(truth * HALF_TURN, isotropic(0.1, 0.1)), None, 0.02, 0.9)
     monkeypatch.setattr(PoseNetwork, "estimate", lambda *_: guess)
     model = Model(shutil.copytree(rover.folder, folder / "m"), msgspec.structs.replace(rover.card, symmetry=2), shape)
     return truth, Fitter(model).fit([eye], visible_box(shape, CAMERA, truth))

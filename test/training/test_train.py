@@ -74,7 +74,9 @@ def test_weights_come_back_from_a_model_folder_whole():
     model, image = Model.load("rover"), np.random.default_rng(0).integers(0, 256, (128, 128, 3), np.uint8)
     for network, name in (Detector(False), DETECTOR), (PoseNetwork(model.shape, 1, False), POSE_NETWORK):
         take_weights(network, model.folder / name)
-        for ours, shipped in zip(network.eval()(torch.tensor(image[None])), Network(model.folder / name)(image), strict=True):
+        for ours, shipped in zip(
+            network.eval()(torch.tensor(image[None])), Network(model.folder / name)(image), strict=True
+        ):
             assert np.moveaxis(ours[0].detach().numpy(), 0, -1) == pytest.approx(shipped, rel=1e-3, abs=1e-3)
     with pytest.raises(InputError, match=r"detector\.onnx: training cannot start"):
         take_weights(Detector(False), ROOT / "test" / "stored" / "model-1" / DETECTOR)
@@ -89,7 +91,9 @@ def test_augmented_cells_and_the_regressors_label_tell_of_one_pose(maker):
         points = shape.bounds[0] + label[rows, columns, :3] / 255 * shape.size
         # The zoom is not part of the label, so try a range of them.
         cameras = [Camera.centred(128, 128, crop.camera.fx * zoom) for zoom in np.geomspace(0.75, 1.3, 12)]
-        seen = [each.project(transform(decode_pose(numbers, each, shape.centre, shape.radius), points)) for each in cameras]
+        seen = [
+            each.project(transform(decode_pose(numbers, each, shape.centre, shape.radius), points)) for each in cameras
+        ]
         assert min(np.abs(pixels - 4 * np.column_stack([columns, rows]) - 1.5).mean() for pixels in seen) < 1.5
 
 
@@ -127,5 +131,7 @@ def test_renders_in_bops_format_become_samples(tmp_path):
     ],
 )
 def test_the_verdict(rates, views, false_poses, words):
-    bands = [RangeBand(2**i, 2 * 2**i, views, rate, 0.01, 0.01, false_poses=false_poses) for i, rate in enumerate(rates)]
+    bands = [
+        RangeBand(2**i, 2 * 2**i, views, rate, 0.01, 0.01, false_poses=false_poses) for i, rate in enumerate(rates)
+    ]
     assert verdict(bands).startswith(words)
