@@ -66,5 +66,5 @@ class PoseNetwork:
             UncertainPose(view.real_T_view * pose, covariance),
             regressed and view.real_T_view * regressed,
             float(np.median(seen[:, 5])),
-            float((drawn & silhouette).sum() / max((drawn | silhouette).sum(), 1)),
+            float((drawn & silhouette).sum() / ((drawn | silhouette).sum() + 1)),
         )

@@ -83,7 +83,7 @@ def _average(faces: Array, depths: Array, traits: Array, samples: int) -> tuple[
 
 @njit(cache=True, nogil=True, fastmath=True)
 def _cut(drawn: Array, depth: Array, stride: int, margin: int) -> tuple[Array, Array, Array, Array]:
-    """Return corners, patterns and their counts, and the column, row, depth and outward direction of each patch's edges."""
+    """Return corners, patterns and their counts, and the edges: column, row, depth and outward direction."""
     height, width = depth.shape
     most = (height // stride + 1) * (width // stride + 1)
     corners, counts, edges = np.zeros((most, 2), np.int64), np.zeros(most, np.int64), np.zeros((most, 5))
@@ -128,7 +128,7 @@ def _orthonormalise(traits: Array, inner: Array, patterns: Array) -> int:
     """Fill `patterns` by Gram-Schmidt, the most varied trait first, and return how many there are."""
     unit = np.full(len(inner), 1 / SIDE, np.float32)  # the mean goes first
     for count in range(MOST_PATTERNS):
-        best, most = 0, 0.0
+        best, most = 0, np.float32(0)
         for trait in range(TRAITS):
             along = variation = np.float32(0)
             for pixel in range(len(inner)):

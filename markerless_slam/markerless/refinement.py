@@ -27,18 +27,18 @@ from markerless_slam.markerless.patches import SIDE, Drawing, Patches
 from markerless_slam.markerless.regions import colour_log_odds
 
 # The model's size in pixels at each level, or less if the image has no more.
-COARSE, FINE = 44, 110
+COARSE, FINE = 44, 125
 LENS_BLUR = 0.6
 COARSE_SIGMAS, FINE_SIGMAS = (2.0, 2.0, 1.4, 1.0, 0.7, 0.7), (1.4, 1.0, 0.7, 0.7)
-MOST_STEPS = 5
-COARSE_SETTLED, FINE_SETTLED = 0.6, 0.3  # in pixels
+MOST_STEPS = 8
+COARSE_SETTLED, FINE_SETTLED = 1.0, 0.25  # in pixels
 LEAST_PATCHES = 8
 SWELL_SIGMA = 0.008  # in radii of the model
 LINEAR_PIXELS = 0.7  # how far an edge may be from its drawing for the gradients to hold
 OVERSHOOT = 1.4  # the free tones take up part of any misfit, which would shorten every step
 # The error that all patches share: in an image that the model matches crisply, and in one that it hardly does.
-CRISP_PIXELS, VAGUE_PIXELS = 0.02, 1.2
-SCATTER_INFLATION = 1.5
+CRISP_PIXELS, VAGUE_PIXELS = 0.025, 1.2
+SCATTER_INFLATION = 1.3
 _LINEAR = ((np.arange(256) / 255) ** 2.2).astype(np.float32)
 
 

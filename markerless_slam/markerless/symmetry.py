@@ -40,6 +40,6 @@ def likeness(shape: Mesh, motion: Pose3) -> float:
         both = before.mask & after.mask
         paint_change = np.abs(np.sqrt(shape.colours[before.face[both]]) - np.sqrt(shape.colours[after.face[both]]))
         is_as_deep = np.abs(before.depth[both] - after.depth[both]) < 0.08 * shape.radius
-        same += (is_as_deep & (paint_change.max(1) < 0.2)).sum()
-        covered += (before.mask | after.mask).sum()
+        same += int((is_as_deep & (paint_change.max(1) < 0.2)).sum())
+        covered += int((before.mask | after.mask).sum())
     return same / max(covered, 1)

@@ -37,7 +37,7 @@ def read_annotations(folder: Path, mesh_name: str) -> list[Annotation]:
     present, wanted = {each.object_id for each in found}, object_id(mesh_name)
     if wanted not in present and (wanted is not None or len(present) > 1):
         raise InputError(
-            f"{folder}: holds the objects {sorted(present)}; name the mesh after its own, as in obj_{min(present):06d}.ply"
+            f"{folder}: holds the objects {sorted(present)}; name the mesh as in obj_{min(present):06d}.ply"
         )
     return [each for each in found if wanted in (each.object_id, None)]
 

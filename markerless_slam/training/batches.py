@@ -43,17 +43,17 @@ class Batches(IterableDataset):
             cv2.setNumThreads(0)
         rng, cad = np.random.default_rng([self._seed, worker.id if worker else 0]), self._sources.cad
         maker = SceneMaker(cad, rng, self._sources.backgrounds)
-        augment: Callable[..., tuple[Array, ...]]
+        augment: Callable[..., tuple[Array, ...]] = augmentation.augment_tile
         fresh: Iterator[Any]
+        foreign: Iterator[Any]
         if self._for_detector:
             fresh, foreign = samples.rendered_tiles(maker), imported.tiles(cad, self._sources.renders, rng)
-            augment = augmentation.augment_tile
         else:
             fresh, foreign = samples.rendered_crops(maker), imported.crops(cad, self._sources.renders, rng)
             augment = partial(augmentation.augment_crop, pivot=pivot(cad.rigid), radius=cad.rigid.radius)
         if self._sources.renders:
             fresh = chain.from_iterable(zip(fresh, foreign, strict=False))
-        kept = deque(islice(fresh, self._size), KEPT_RENDERS)
+        kept = deque[Any](islice(fresh, self._size), KEPT_RENDERS)
         while True:
             kept.extend(islice(fresh, self._fresh))
             chosen = (augment(kept[index], maker.backdrops, rng) for index in rng.integers(len(kept), size=self._size))

@@ -60,7 +60,8 @@ def measure(model: Model, views: Iterable[View], count: int, nearest: float, far
     turns = [angle(truth.between(fit.camera_T_target.pose)) for fit, truth in found if not fit.rivals]
     surprises = [min(each.mahalanobis_squared(truth) for each in fit.hypotheses) for fit, truth in found]
     return RangeBand(
-        *np.round([nearest, farthest], 2).tolist(),
+        round(float(nearest), 2),
+        round(float(farthest), 2),
         count,
         round(len(found) / count, 3),
         _mean([length(truth.between(fit.camera_T_target.pose)) for fit, truth in found]),

@@ -50,7 +50,7 @@ def _drawn(
 ) -> Iterator[tuple[Annotation, Array, Camera, Pose3]]:
     misses = 0
     while misses < MOST_MISSES:
-        render = renders[rng.integers(len(renders))]
+        render = renders[int(rng.integers(len(renders)))]
         image, camera = render.photo.load()
         pose = render.camera_T_object * cad.body_T_file.inverse()
         box = bounding_box(cad.rigid, camera, pose)

@@ -26,7 +26,7 @@ class Encoder(nn.Module):
         self.stem.requires_grad_(False)
         weights = self.stem.get_parameter("0.weight")
         weights.copy_(weights.flip(1))  # it learnt on RGB
-        self.stages = nn.ModuleList([*others[:2], *(last[:2] for last in others[2:])])
+        self.stages = nn.ModuleList([*others[:2], *(nn.Sequential(*list(last.children())[:2]) for last in others[2:])])
         for module in self.modules():
             if isinstance(module, nn.Conv2d) and module.groups > 1:
                 module.__class__ = FullPrecisionConv

@@ -76,7 +76,7 @@ class Trainer:
         export(networks["detector"], self._folder / model.DETECTOR, ["stride_8", "stride_16"], any_size=True)
         export(networks["pose"], self._folder / model.POSE_NETWORK, ["cells", "pose"], any_size=False)
         cad.rigid.save(self._folder / model.MESH)
-        counts = *(lesson.samples for lesson in self._lessons.values()), len(self._sources.backgrounds)
+        counts = self._lessons["detector"].samples, self._lessons["pose"].samples, len(self._sources.backgrounds)
         minutes = round(sum(lesson.seconds for lesson in self._lessons.values()) / 60, 1)
         card = model.Card(model.FORMAT, cad.path.stem, cad.path.name, minutes, *counts, self.symmetry, self._start)
         card.save(self._folder)
