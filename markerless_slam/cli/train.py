@@ -24,7 +24,7 @@ from markerless_slam.training.train import Trainer
 # The work goes on here, so that an interruption cannot leave a mixture of this model and one that it replaces.
 UNFINISHED = "unfinished"
 SMALLEST_METRES, LARGEST_METRES = 0.02, 20.0
-VIEWS_PER_MINUTE, LEAST_VIEWS, MOST_VIEWS = 2, 3, 100
+VIEWS_PER_MINUTE, LEAST_VIEWS, MOST_VIEWS = 4, 3, 100
 SECONDS_PER_VIEW = 0.9  # one view in each band, rendered and measured
 UPRIGHT = {"x": Rot3.Ry(-np.pi / 2), "y": Rot3.Rx(np.pi / 2), "z": Rot3()}
 UPRIGHT |= {"minus-x": Rot3.Ry(np.pi / 2), "minus-y": Rot3.Rx(-np.pi / 2), "minus-z": Rot3.Rx(np.pi)}

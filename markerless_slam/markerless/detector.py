@@ -16,6 +16,7 @@ from markerless_slam.markerless.network import Network
 
 STRIDES = 8, 16
 LEAST_SCORE, SURE = 0.04, 0.7  # real photos score far below renders, and the pose network sorts out the rest
+LEAST_SHARE = 0.15  # of the best score
 SAME_ROBOT = 0.4  # an overlap of boxes
 MOST_BOXES = 8
 # The network knows boxes of up to about 190 pixels, and finds larger ones in smaller copies of the image.
@@ -64,7 +65,8 @@ class Detector:
         """Return the boxes worth trying, the surest first, of all that `look` found; `taken` hold known robots."""
         rows, chosen = np.vstack([np.zeros((0, 5)), *found]), list(taken)
         sized = np.hstack([rows[:, 1:3], rows[:, 3:] - rows[:, 1:3]])
-        for index in cv2.dnn.NMSBoxes(sized.tolist(), rows[:, 0].tolist(), LEAST_SCORE, SAME_ROBOT):
+        least = LEAST_SHARE * rows[:, 0].max(initial=0)
+        for index in cv2.dnn.NMSBoxes(sized.tolist(), rows[:, 0].tolist(), least, SAME_ROBOT):
             score, box = rows[index, 0], rows[index, 1:]
             # A weak box that lies mostly on another, or the other on it, shows that robot again.
             is_part = any(shared_area(box, other) > 0.5 * min(area(box), area(other)) for other in chosen)
