@@ -30,6 +30,7 @@ class Trainer:
         self._sources, self._folder, self.checkpoint = sources, folder, Checkpoint(folder, sources)
         self.symmetry = symmetry_order(shape := sources.cad.rigid)
         resume = self.checkpoint.exists()
+        self._seed = SEED + (start.card.pose_samples if start else 0)  # so as not to see the same renders again
         from_imagenet = not (resume or start)
         self._networks = torch.nn.ModuleDict(
             {"detector": Detector(from_imagenet), "pose": PoseNetwork(shape, self.symmetry, from_imagenet)}
@@ -56,7 +57,7 @@ class Trainer:
             if lesson.done == 1.0:
                 continue
             seconds = (deadline - time.monotonic()) * SHARES[name] * (1 - lesson.done) / self.left
-            batches = Batches(self._sources, name == "detector", SEED + lesson.samples, DEVICE)
+            batches = Batches(self._sources, name == "detector", self._seed + lesson.samples, DEVICE)
             losses, saved = deque[float](maxlen=50), 0.0
             with progress(
                 total=1.0, initial=lesson.done, desc=f"training the {name} network", bar_format=layout
