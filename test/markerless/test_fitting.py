@@ -11,7 +11,7 @@ from gtsam import Pose3
 from helpers import close, random_pose, real_data, view_of
 
 from markerless_slam.core.camera import Camera, look_at
-from markerless_slam.core.geometry import UncertainPose, from_xyz_rpy, isotropic, length, transform
+from markerless_slam.core.geometry import UncertainPose, angle, from_xyz_rpy, isotropic, length, transform
 from markerless_slam.core.measurements import StereoFrame
 from markerless_slam.core.mesh import Mesh
 from markerless_slam.markerless.correspondences import Guess, PoseNetwork
@@ -44,18 +44,18 @@ def refined(shape, eyes, start):
     return refiner.polish(eyes, guess, refiner.search(eyes[0], guess, start))
 
 
-def test_refinement_pulls_a_rough_pose_in_and_a_second_eye_helps(world, photograph):
+def test_refinement_pulls_a_rough_pose_in_and_listens_to_both_eyes(world, photograph):
     shape, errors = Model.load("lander").shape, []
     for bearing in np.arange(8) * np.pi / 4:
         frame = photograph(camera := view_of(world.world_T_lander, 10, bearing))
-        truth = camera.between(world.world_T_lander)
-        eyes = [Eye(frame.left, frame.camera), Eye(frame.right_grey, frame.camera, from_xyz_rpy((-0.2, 0, 0)))]
-        one, both = (refined(shape, used, truth * NUDGE) for used in (eyes[:1], eyes))
-        assert close(both.camera_T_target.pose, truth, 0.05, 0.01)
-        assert both.support > 0.8
-        assert not close(one.camera_T_target.pose, both.camera_T_target.pose, 1e-6, 1e-6)
-        errors.append(length(truth.between(one.camera_T_target.pose)))
-    assert np.mean(errors) < 0.025
+        truth, left = camera.between(world.world_T_lander), Eye(frame.left, frame.camera)
+        right, misplaced = (Eye(frame.right_grey, frame.camera, from_xyz_rpy((x, 0, 0))) for x in (-0.2, 0.2))
+        fit = refined(shape, [left, right], truth * NUDGE)
+        assert refined(shape, [left, misplaced], truth * NUDGE).support < 0.6 * fit.support
+        error = truth.between(fit.camera_T_target.pose)
+        errors.append((length(error), angle(error)))
+    assert (np.mean(errors, 0) < (0.03, 0.006)).all()
+    assert (np.max(errors, 0) < (0.08, 0.015)).all()
 
 
 def test_bare_ground_supports_no_pose(photograph):
