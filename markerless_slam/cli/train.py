@@ -1,4 +1,3 @@
-import shutil
 import time
 from argparse import Namespace
 from pathlib import Path
@@ -52,7 +51,9 @@ def run(arguments: Namespace) -> None:
     msgspec.structs.replace(card, verdict=verdict, accuracy_method=evaluation.METHOD, accuracy=bands).save(work)
     for name in preview.name, *FILES:
         (work / name).replace(folder / name)
-    shutil.rmtree(work)
+    trainer.checkpoint.remove()
+    if not any(work.iterdir()):
+        work.rmdir()
     print(evaluation.METHOD, *map(_described, bands), verdict, f"model: {folder}", sep="\n")
 
 

@@ -40,3 +40,6 @@ class Checkpoint:
         notes = {"subject": self._subject, "lessons": msgspec.json.encode(lessons).decode(), "start": start}
         save_file(weights, scratch, notes)
         scratch.replace(self._path)
+
+    def remove(self) -> None:
+        self._path.unlink()

@@ -5,10 +5,13 @@ from helpers import close, records_of, steps_along
 from msgspec.structs import replace
 
 from markerless_slam.core.geometry import UNKNOWN_SIGMA, UncertainPose, from_xyz_rpy, isotropic, levelled
+from markerless_slam.core.messages import LocalPose
 from markerless_slam.core.records import Loop, Record, Run, Sighting, Verdict
 from markerless_slam.core.team_file import Member, MemberType, Team
 from markerless_slam.graph.bursts import Bursts
 from markerless_slam.graph.offline import solve
+from markerless_slam.robot.back_end import BackEnd
+from markerless_slam.team.journal import Journal
 
 LANDER = from_xyz_rpy((3, -2, 0.2), (0.06, -0.04, 1.0))
 STARTS = {"a": (0, 0, 0.3), "b": (8, 5, -2.0), "c": (-6, 9, 1.5)}
@@ -140,3 +143,16 @@ def test_fifty_frames_of_a_parked_target_make_one_factor_and_driving_makes_more(
     assert {parked.add(replace(seen, stamp=0.1 * i), Pose3()).stamp for i in range(50)} == {0.0}
     firsts = {driving.add(sighting("a", "lander", 0.1 * i), truth("a", 0.1 * i)).stamp for i in range(50)}
     assert len(firsts) == 4  # it drives 3.9 m
+
+
+def test_the_outlook_puts_a_member_where_odometry_would_find_it(tmp_path):
+    team, odom_T_world = team_of("ab"), from_xyz_rpy((5, -1, 0), (0, 0, 2.0))
+    back_end = BackEnd(team, Run("a", "test"), Journal(tmp_path / "journal.db", team))
+    for fact in *steps_along([truth("a", stamp) for stamp in range(4)]), sighting("a", "lander", 1.0):
+        back_end.handle(fact)
+    now, since_knot = odom_T_world * truth("a", 3.5), truth("a", 3).between(truth("a", 3.5))
+    exact = [UncertainPose(pose, isotropic(0.001, 0.001)) for pose in (now, since_knot)]
+    *_, outlook = back_end.handle(LocalPose(3.5, exact[0], np.zeros(6), 3.0, exact[1], 0.0, now))
+    ((kind, odom_T_lander),) = outlook.odom_T_members  # b has not been heard of
+    assert kind == "lander"
+    assert close(odom_T_lander, odom_T_world * LANDER, 0.01, 0.005)

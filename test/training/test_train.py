@@ -63,7 +63,9 @@ def test_an_interrupted_training_leaves_the_old_model_and_then_resumes(tmp_path)
     assert training.returncode == 130
     assert {path: path.read_bytes() for path in before} == before
     assert "is not empty" in command("train", "lander", "--out", folder, status=2).stderr
+    (notes := preview.with_name("notes.txt")).write_text("mine")
     assert "resuming" in command("train", "rover", "--out", folder, "--minutes", 0.1).stdout
+    assert list(notes.parent.iterdir()) == [notes]
     card = Model.load(folder).card
     assert (card.name, card.started_from) == ("rover", "rover")
     assert card.detector_samples > card.pose_samples
