@@ -12,7 +12,7 @@ from gtsam import Pose3
 
 from markerless_slam.core.geometry import Array, UncertainPose
 from markerless_slam.core.mesh import Mesh
-from markerless_slam.markerless.crop import visible_box
+from markerless_slam.markerless.crop import area, bounding_box, clipped
 from markerless_slam.markerless.eye import Eye
 from markerless_slam.markerless.matching import (
     REACH,
@@ -28,6 +28,8 @@ from markerless_slam.markerless.regions import colour_log_odds
 
 # The model's size in pixels at each level, or less if the image has no more.
 COARSE, FINE = 44, 125
+# What the border leaves of a robot has few edges and little depth, so it needs more pixels to fix the pose.
+MOSTLY_IN_VIEW, FINE_WHEN_CUT = 0.7, 200
 LENS_BLUR = 0.6
 COARSE_SIGMAS, FINE_SIGMAS = (2.0, 2.0, 1.4, 1.0, 0.7, 0.7), (1.4, 1.0, 0.7, 0.7)
 MOST_STEPS = 8
@@ -91,11 +93,13 @@ class Refiner:
         return _step([match, *others], guess, start, is_fine)[0] if match and others else found
 
     def _match(self, eye: Eye, pose: Pose3, is_fine: bool) -> _Match | None:
-        box = visible_box(self._shape, eye.camera, pose)
+        whole = bounding_box(self._shape, eye.camera, pose)
+        box = clipped(whole, eye.camera)
         if (box[2:] - box[:2]).min() < 3:
             return None
         size = float(np.sqrt(np.square(box[2:] - box[:2]).mean()))
-        shrink = size / (FINE if is_fine else COARSE)
+        fine = FINE if area(box) > MOSTLY_IN_VIEW * area(whole) else FINE_WHEN_CUT
+        shrink = size / (fine if is_fine else COARSE)
         # Pixels should be averaged in linear light, but only the last halving shifts an edge by much.
         small = eye.shrunk(shrink / (2.0 if is_fine else 1.4))
         scale = small.camera.fx / eye.camera.fx
