@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+from gtsam import Pose3
+
 from markerless_slam.core.geometry import Array, length
 from markerless_slam.markerless.crop import overlap, visible_box
 from markerless_slam.markerless.detector import Detector, Window, pyramid
@@ -43,10 +45,13 @@ class Estimator:
         new = [box for box in chosen if all(overlap(box, other) < SAME_LOOK for other in boxes)]
         return self._distinct([*fits, *filter(None, self._pool.map(fit, new))])
 
+    def is_among(self, pose: Pose3, others: Iterable[Pose3]) -> bool:
+        """Tell whether one of `others` is so near that it must be the same robot."""
+        return any(length(pose.between(other)) <= self.shape.radius for other in others)
+
     def _distinct(self, fits: Iterable[Fit]) -> list[Fit]:
         distinct: list[Fit] = []
         for fit in sorted(fits, key=lambda fit: -fit.score):
-            gaps = (length(fit.camera_T_target.pose.between(other.camera_T_target.pose)) for other in distinct)
-            if all(gap > self.shape.radius for gap in gaps):
+            if not self.is_among(fit.camera_T_target.pose, (other.camera_T_target.pose for other in distinct)):
                 distinct.append(fit)
         return distinct

@@ -36,7 +36,7 @@ class Tracker:
         self._seen = [(then, pose) for then, pose in self._seen if abs(stamp - then) <= MEMORY_SECONDS]
         known = [pose for _, pose in self._seen]
         followed = [pose for then, pose in self._seen if then == last_stamp]
-        likely = known + [pose for pose in expected if not self._is_among(pose, known)]
+        likely = known + [pose for pose in expected if not self._estimator.is_among(pose, known)]
 
         def boxes(poses: Sequence[Pose3]) -> list[Array]:
             shape, relative = self._estimator.shape, map(still_T_camera.between, poses)
@@ -45,10 +45,10 @@ class Tracker:
 
         fits = self._estimator.look(eyes, boxes(followed), self._sweep(stamp, camera))
         found = [still_T_camera * fit.camera_T_target.pose for fit in fits]
-        missing = boxes([pose for pose in likely if not self._is_among(pose, found)])
+        missing = boxes([pose for pose in likely if not self._estimator.is_among(pose, found)])
         fits = self._estimator.look(eyes, [], [Window.around(box, camera) for box in missing], fits)
         found = [still_T_camera * fit.camera_T_target.pose for fit in fits]
-        missed = [(then, pose) for then, pose in self._seen if not self._is_among(pose, found)]
+        missed = [(then, pose) for then, pose in self._seen if not self._estimator.is_among(pose, found)]
         self._seen = [(stamp, pose) for pose in found] + missed
         return fits
 
@@ -61,7 +61,3 @@ class Tracker:
         count = int(self._sweeps_due * self._tile_count)
         self._stamp, self._sweeps_due = stamp, self._sweeps_due - count / self._tile_count
         return list(islice(self._tiles, count))
-
-    def _is_among(self, pose: Pose3, others: Sequence[Pose3]) -> bool:
-        gaps = (np.linalg.norm(pose.translation() - other.translation()) for other in others)
-        return any(gap < self._estimator.shape.radius for gap in gaps)

@@ -9,7 +9,7 @@ from gtsam import Pose3
 from markerless_slam.core.camera import Camera, to_colour
 from markerless_slam.core.errors import InputError
 from markerless_slam.core.geometry import Array
-from markerless_slam.markerless.crop import area, bounding_box, clipped, crop, view_of
+from markerless_slam.markerless.crop import area, bounding_box, clipped, crop, view_of, visible_box
 from markerless_slam.markerless.eye import Eye
 from markerless_slam.recordings.bop import Annotation
 from markerless_slam.recordings.images import read_sized
@@ -37,8 +37,9 @@ def tiles(cad: Cad, renders: Sequence[Annotation], rng: np.random.Generator) -> 
 
 def crops(cad: Cad, renders: Sequence[Annotation], rng: np.random.Generator) -> Iterator[Crop]:
     for render, image, camera, pose in _drawn(cad, renders, rng):
-        box = clipped(bounding_box(cad.rigid, camera, pose), camera)
-        view, inside = view_of(box, camera, POSE_RENDER_PIXELS), samples.within_photo(camera, box)
+        box = visible_box(cad.rigid, camera, pose)
+        view = view_of(box, camera, POSE_RENDER_PIXELS)
+        inside = samples.within_photo(camera, view)
         seen = crop(Eye(read_sized(render.mask, camera), camera), view) > 127 if render.mask else inside
         shot, pose = Shot(crop(Eye(image, camera), view)), view.real_T_view.between(pose)
         if sample := samples.labelled_crop(shot, cad.rigid, view.camera, pose, seen, inside):

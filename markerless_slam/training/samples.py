@@ -10,7 +10,7 @@ from markerless_slam.core.camera import Camera
 from markerless_slam.core.geometry import Array, transform
 from markerless_slam.core.mesh import Mesh
 from markerless_slam.core.raster import Raster
-from markerless_slam.markerless.crop import area, bounding_box, clipped, crop, view_of
+from markerless_slam.markerless.crop import View, area, bounding_box, clipped, crop, view_of
 from markerless_slam.markerless.eye import Eye
 from markerless_slam.training.scenes import TARGET, SceneMaker, Shot
 
@@ -72,11 +72,11 @@ def labelled_crop(shot: Shot, shape: Mesh, camera: Camera, pose: Pose3, seen: Ar
     return Crop(Shot(shot.image * inside[..., None], clearness), label, camera, pose)
 
 
-def within_photo(photo: Camera, box: Array) -> Array:
-    """Return which pixels of the crop round `box` lie within the photo."""
+def within_photo(photo: Camera, view: View) -> Array:
+    """Return which pixels of the view lie within the photo."""
     coarse = photo.scaled(1 / 8)
     filled = Eye(np.full((coarse.height, coarse.width), 2, np.uint8), coarse)
-    return crop(filled, view_of(box, photo, POSE_RENDER_PIXELS)) > 1
+    return crop(filled, view) > 1
 
 
 def rendered_tiles(maker: SceneMaker) -> Iterator[Tile]:
@@ -123,7 +123,7 @@ def rendered_crops(maker: SceneMaker) -> Iterator[Crop]:
             pose, seen = world_T_view.between(setting.world_T_target), raster.owner == TARGET
             if not with_target:
                 yield Crop(shot, np.zeros((*seen.shape, 4), np.uint8), view.camera, None)
-            elif sample := labelled_crop(shot, shape, view.camera, pose, seen, within_photo(photo, box)):
+            elif sample := labelled_crop(shot, shape, view.camera, pose, seen, within_photo(photo, view)):
                 yield sample
 
 
