@@ -58,6 +58,14 @@ def test_refinement_pulls_a_rough_pose_in_and_listens_to_both_eyes(world, photog
     assert (np.max(errors, 0) < (0.08, 0.015)).all()
 
 
+def test_refinement_from_one_grey_image_reaches_five_centimetres(world, photograph):
+    frame = photograph(camera := view_of(world.world_T_lander, 10, 3.5))
+    truth, nudge = camera.between(world.world_T_lander), from_xyz_rpy((0.1, 0.05, 0.02), (0.02, -0.02, 0.05))
+    fit = refined(Model.load("lander").shape, [Eye(frame.left_grey, frame.camera)], truth * nudge)
+    assert close(fit.camera_T_target.pose, truth, 0.05, 0.01)
+    assert fit.support > 0.8
+
+
 def test_bare_ground_supports_no_pose(photograph):
     frame = photograph(look_at(np.array([15.0, 0, 1.2]), np.array([20.0, 0, -2])))
     start = view_of(Pose3(), 10, 1.0).inverse()

@@ -84,6 +84,18 @@ def test_weights_come_back_from_a_model_folder_whole():
         take_weights(Detector(False), ROOT / "test" / "stored" / "model-1" / DETECTOR)
 
 
+def test_each_label_is_one_rigid_view_of_the_model(maker):
+    for crop in islice((crop for crop in samples.rendered_crops(maker) if crop.camera_T_target is not None), 8):
+        rows, columns = np.nonzero(crop.label[..., 3])
+        points = maker.shape.bounds[0] + crop.label[rows, columns, :3] / 255 * maker.shape.size
+        pixels, lifted = np.column_stack([columns, rows]).astype(float), np.column_stack([points, np.ones(len(points))])
+        # The direct linear transform fits any pinhole camera.
+        u, v = ((pixels - pixels.mean(0)) / 50).T
+        system = np.block([[lifted, 0 * lifted, -u[:, None] * lifted], [0 * lifted, lifted, -v[:, None] * lifted]])
+        projected = lifted @ np.linalg.svd(system, full_matrices=False)[2][-1].reshape(3, 4).T
+        assert 50 * np.abs(projected[:, :2] / projected[:, 2:] - np.column_stack([u, v])).mean() < 0.3
+
+
 def test_augmented_cells_and_the_regressors_label_tell_of_one_pose(maker):
     shape = maker.shape
     crops = (crop for crop in samples.rendered_crops(maker) if crop.camera_T_target is not None)
