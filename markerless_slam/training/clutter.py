@@ -16,6 +16,7 @@ def repainted(mesh: Mesh, rng: np.random.Generator) -> Mesh:
     spread = 2.5 if rng.random() < 0.12 else 1.0
     waves = np.sin(np.sqrt(mesh.colours) @ rng.normal(0, 4, (3, 4)).astype("f4") + rng.uniform(0, 6.3, 4).astype("f4"))
     shifts = waves @ (spread * (rng.normal(0, 0.17, (4, 1)) + rng.normal(0, 0.07, (4, 3)))).astype("f4")
+    shifts += np.float32(rng.normal(-0.15, 0.35))  # real paint is more often darker than lighter
     return mesh.painted(np.minimum(mesh.colours * np.exp(shifts) + np.float32(0.03 * rng.random() ** 4), 1))
 
 

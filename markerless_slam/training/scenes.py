@@ -78,7 +78,7 @@ class SceneMaker:
             bodies += [Body(clutter.repainted(part, rng), world_T_target, material) for part in parts]
         for index in range(rng.integers(0, 2 if on_terrain else 5) + (not with_target and rng.random() < 0.7)):
             mesh, heading = self._pick(self._junk), rng.uniform(0, 2 * np.pi)
-            gap = radius * rng.uniform(1.2, 3.0) if with_target or index > 0 else 0.0
+            gap = radius * rng.uniform(1.0, 2.6) if with_target or index > 0 else 0.0
             pose = self._stand(mesh, xy + gap * np.array([np.cos(heading), np.sin(heading)]), on_terrain)
             bodies.append(Body(clutter.repainted(mesh, rng), pose, self._material()))
         if not on_terrain:
