@@ -1,40 +1,114 @@
+from dataclasses import replace
+from functools import cache
+
 import numpy as np
+import pytest
 from gtsam import Pose3
 from helpers import close, real_data
 
 from markerless_slam.core.camera import look_at
 from markerless_slam.core.geometry import UncertainPose, from_xyz_rpy
 from markerless_slam.core.measurements import StereoFrame
-from markerless_slam.core.messages import LocalPose
-from markerless_slam.core.records import Run
+from markerless_slam.core.messages import Blob, LocalPose
+from markerless_slam.core.records import Place, Run
 from markerless_slam.places.features import Features, verify
 from markerless_slam.places.places import Places
 from markerless_slam.places.vocabulary import Vocabulary
 from markerless_slam.recordings.inputs import open_recording
 
-
-def visit(places, frame, odom_T_body):
-    pose = UncertainPose(odom_T_body, np.eye(6))
-    return places.observe(frame, LocalPose(frame.stamp, pose, np.zeros(6), 0.0, pose, 0.0, Pose3()))
+OFFSET = from_xyz_rpy((0.2, 0, 0.25), (0, 0.12, 0))
 
 
-def loops_for(places, robot, blob, place):
-    return [loop for _ in places.recognise(Run(robot, "test"), place) for loop in places.close_loop(blob)]
+class Robot:
+    """The stage, with the journal and the log that the graph unit would keep for it."""
+
+    def __init__(self, name, journal, run="today"):
+        self.run, self.stage, self.journal = Run(name, run), Places(name), journal
+        self.places, self.loops = [], []
+
+    def see(self, frame, odom_T_body, sensors=("vision",)):
+        pose = UncertainPose(odom_T_body, np.eye(6))
+        local = LocalPose(frame.stamp, pose, np.zeros(6), 0.0, pose, 0.0, Pose3(), sensors)
+        self._serve(self.stage.observe(frame, local))
+
+    def hear(self, other):
+        for place in other.places:
+            self._serve(self.stage.recognise(other.run, place))
+
+    def _serve(self, messages):
+        for message in messages:
+            if isinstance(message, Blob):
+                self.journal[message.digest] = message
+            elif isinstance(message, Place):
+                self.places.append(message)
+                self._serve(self.stage.recognise(self.run, message))
+            else:
+                self.loops += self.stage.close_loop(self.journal[message.digest])
 
 
 def spot(index):
     return look_at(np.array([-15.0, 4.0 * index - 20, 1.3]), np.array([-20.0, 4.0 * index - 20, 0]))
 
 
-def test_own_and_teammates_revisits_close_and_new_ground_does_not(photograph):
-    scout, porter, offset = Places("scout"), Places("porter"), from_xyz_rpy((0.2, 0, 0.25), (0, 0.12, 0))
+@pytest.fixture(scope="module")
+def view(photograph):
+    """Return a function that gives the frame at a spot, or just beside it, with any stamp."""
+
+    @cache
+    def images(index, beside):
+        frame = photograph(spot(index) * OFFSET if beside else spot(index))
+        return replace(frame, load_left=cache(frame.load_left), load_right=cache(frame.load_right))
+
+    return lambda index, stamp, beside=False: replace(images(index, beside), stamp=stamp)
+
+
+def test_a_revisit_closes_and_new_ground_does_not(view):
+    scout = Robot("scout", {})
     for index in range(12):
-        assert loops_for(scout, "scout", *visit(scout, photograph(spot(index), index), spot(index))) == []
-    (own,) = loops_for(scout, "scout", *visit(scout, photograph(spot(0) * offset, 20), spot(0)))
-    (shared,) = loops_for(scout, "porter", *visit(porter, photograph(spot(5) * offset, 30), Pose3()))
-    assert (own.stamp, own.other_stamp, shared.stamp, shared.other.robot) == (0, 20, 5, "porter")
-    assert all(close(loop.body_T_other.pose, offset, 0.02, 0.005) for loop in (own, shared))
-    assert verify(Features.of(photograph(spot(1))), Features.of(photograph(spot(7)))) is None
+        scout.see(view(index, index), spot(index))
+    assert scout.loops == []
+    scout.see(view(0, 20, beside=True), spot(0))
+    (loop,) = scout.loops
+    assert (loop.stamp, loop.other, loop.other_stamp) == (20, scout.run, 0)
+    assert close(loop.body_T_other.pose, OFFSET.inverse(), 0.02, 0.005)
+    assert verify(Features.of(view(1, 0)), Features.of(view(7, 0))) is None
+
+
+@pytest.mark.parametrize("late", [False, True])
+def test_one_robot_alone_closes_a_pair_however_late_the_records_come(view, late):
+    scout, porter = Robot("scout", journal := {}), Robot("porter", journal)
+    scout.see(view(0, 0), spot(0))
+    porter.see(view(3, 0), spot(3))
+    if not late:
+        porter.hear(scout)
+    porter.see(view(0, 5, beside=True), spot(0))
+    if late:
+        porter.hear(scout)
+    scout.hear(porter)
+    (loop,) = porter.loops
+    assert (loop.stamp, loop.other, loop.other_stamp, scout.loops) == (5, scout.run, 0, [])
+    assert close(loop.body_T_other.pose, OFFSET.inverse(), 0.02, 0.005)
+
+
+@pytest.mark.parametrize("mapper", ["scout", "porter"])
+def test_a_standing_robot_finds_itself_in_a_saved_map_and_then_keeps_quiet(view, mapper):
+    earlier, scout = Robot(mapper, journal := {}, "yesterday"), Robot("scout", journal)
+    for index in range(3):
+        earlier.see(view(index, 10 + index), spot(index))  # stamps need not precede today's
+    scout.hear(earlier)
+    for stamp in np.arange(0, 30, 0.2):
+        scout.see(view(1, stamp, beside=True), Pose3())
+    assert [(loop.other, loop.other_stamp) for loop in scout.loops] == [(earlier.run, 11)] * 3
+    assert (scout.loops[-1].stamp < 3, len(scout.places)) == (True, 1)
+
+
+def test_a_robot_that_was_carried_back_finds_even_its_latest_keyframes(view):
+    scout = Robot("scout", {})
+    for index in range(3):
+        scout.see(view(index, index), spot(index))
+    scout.see(view(2, 3), spot(2), sensors=())
+    scout.see(view(1, 4, beside=True), spot(2))
+    assert [(loop.stamp, loop.other_stamp) for loop in scout.loops] == [(4, 1)]
 
 
 def test_the_vocabulary_grows_only_by_what_is_new():
@@ -49,10 +123,9 @@ def test_the_vocabulary_grows_only_by_what_is_new():
 
 def test_loops_in_a_real_room_agree_with_motion_capture():
     recording = open_recording([real_data("euroc_v101_sparse")], None)
-    truth, places, loops = recording.truth.tracks["robot"], Places("robot"), []
+    truth, robot = recording.truth.tracks["robot"], Robot("robot", {})
     for index, frame in enumerate(each for each in recording.streams["robot"]() if isinstance(each, StereoFrame)):
-        if keyframe := visit(places, frame, from_xyz_rpy((10 * index, 0, 0))):  # far apart, so each is a keyframe
-            loops += loops_for(places, "robot", *keyframe)
-    assert len(loops) >= 15
-    for loop in loops:
+        robot.see(frame, from_xyz_rpy((10 * index, 0, 0)))  # far apart, so each is a keyframe
+    assert len(robot.loops) >= 15
+    for loop in robot.loops:
         assert close(loop.body_T_other.pose, truth.at(loop.stamp).between(truth.at(loop.other_stamp)), 0.2, 0.06)
