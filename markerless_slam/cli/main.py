@@ -63,6 +63,8 @@ def _parser() -> argparse.ArgumentParser:
     without = {"type": _stages, "action": "extend", "default": [], "metavar": "STAGES"}
     without["help"] = f"leave out any of {','.join(OPTIONAL_STAGES)}"
 
+    saved_map = {"type": Path, "metavar": "DIR", "help": "start in the map of an earlier run, given its --out folder"}
+
     add = command("demo", "simulate a short mission, and replay it with and without markerless sightings")
     add("--seed", **seed)
 
@@ -74,6 +76,7 @@ def _parser() -> argparse.ArgumentParser:
     add("inputs", type=Path, nargs="+", metavar="INPUT", help="bags, EuRoC or KITTI folders, or a folder from simulate")
     add("--team", type=Path, metavar="FILE", help="the team file (default: team.yaml in the first input)")
     add("--without", **without)
+    add("--map", **saved_map)
     add("--start", type=_at_least(float, 0), default=0.0, metavar="S", help="skip this many seconds")
     add("--duration", type=_at_least(float, 0), default=math.inf, metavar="S", help="stop after this many seconds")
 
@@ -112,6 +115,7 @@ def _parser() -> argparse.ArgumentParser:
     add("robot", metavar="ROBOT", help="its name in the team file")
     add("--team", type=Path, required=True, metavar="FILE")
     add("--without", **without)
+    add("--map", **saved_map)
     return parser
 
 

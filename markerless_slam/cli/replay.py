@@ -23,20 +23,27 @@ from markerless_slam.robot.back_end import BackEnd
 from markerless_slam.robot.replay import Robot, merged, replay
 from markerless_slam.robot.units import front_units
 from markerless_slam.team.journal import FILE_NAME, Journal
+from markerless_slam.team.saved_map import SavedMap
 
 LEAD_IN = 200  # readings of IMU and wheels before the first frame
 
 
 def run(arguments: Namespace) -> None:
     recording = open_recording(arguments.inputs, arguments.team)
+    saved = SavedMap.load(arguments.map, arguments.out) if arguments.map else None
     folder = choose_output(arguments.out, "replay", arguments.force)
-    outcome, costs = replay_into(folder, recording, arguments.without, arguments.start, arguments.duration)
+    outcome, costs = replay_into(folder, recording, arguments.without, arguments.start, arguments.duration, saved)
     title = f"Replay of {', '.join(path.resolve().name for path in arguments.inputs)}"
     print(publish(folder, title, outcome, recording.truth, costs=costs))
 
 
 def replay_into(
-    folder: Path | None, recording: Recording, without: Collection[str], start: float = 0.0, duration: float = inf
+    folder: Path | None,
+    recording: Recording,
+    without: Collection[str],
+    start: float = 0.0,
+    duration: float = inf,
+    saved: SavedMap | None = None,
 ) -> tuple[Outcome, dict[str, Any]]:
     """Return the outcome, and what it cost in time and traffic. The journals go into `folder`, if one is given."""
     team, measurements = (
@@ -53,7 +60,7 @@ def replay_into(
     else:
         raise InputError(f"--start {start:g}: the recording has no frames from then on")
     settings = codec.encode((team, first.stamp, first.left.tobytes(), recording.frames, sorted(without), duration))
-    run_id = hashlib.blake2b(settings, digest_size=6).hexdigest()
+    run_id = hashlib.blake2b(settings + (codec.encode(saved.sequel) if saved else b""), digest_size=6).hexdigest()
 
     if folder:
         remove_results(folder)
@@ -61,7 +68,10 @@ def replay_into(
         robots = {}
         for name in recording.streams:
             journal = stack.enter_context(closing(Journal(folder and folder / name / FILE_NAME, team)))
-            robots[name] = stack.enter_context(closing(Robot(units[name], BackEnd(team, Run(name, run_id), journal))))
+            back_end = BackEnd(team, Run(name, run_id), journal, saved)
+            robots[name] = stack.enter_context(closing(Robot(units[name], back_end)))
+            for record in saved.places if saved else ():
+                robots[name].handle(record)
         label = f"replaying without {','.join(without)}" if without else "replaying"
         with progress(total=recording.frames, desc=label, unit="frame") as bar:
             replay(robots, chain(lead_in, measurements), bar.update)

@@ -12,13 +12,16 @@ from markerless_slam.core.team_file import Team
 from markerless_slam.results.files import remove_results
 from markerless_slam.robot.units import front_units
 from markerless_slam.ros.processes import node_commands
+from markerless_slam.team.saved_map import SavedMap
 
 
 def run(arguments: Namespace) -> int:
-    folder = choose_output(arguments.out, f"run-{arguments.robot}", arguments.force)
     # A fault is then said once, not by six nodes, and before anything is deleted.
+    if arguments.map:
+        SavedMap.load(arguments.map, arguments.out)
+    folder = choose_output(arguments.out, f"run-{arguments.robot}", arguments.force)
     front_units(Team.load_for(arguments.robot, arguments.team), arguments.robot, arguments.without)
-    commands = node_commands(sys.executable, arguments.robot, arguments.team, folder, arguments.without)
+    commands = node_commands(sys.executable, arguments.robot, arguments.team, folder, arguments.without, arguments.map)
     if find_spec("rclpy") is None:
         raise InputError("run needs ROS 2, but rclpy cannot be imported: source its setup.bash first")
     remove_results(folder)  # there are some only with --force

@@ -11,8 +11,7 @@ from markerless_slam.recordings.pose_graphs import read_g2o, read_robot_graphs
 from markerless_slam.recordings.recording import RecordSet
 from markerless_slam.results.outcome import Outcome
 from markerless_slam.results.publish import publish
-from markerless_slam.team.journal import FILE_NAME, read_journal
-from markerless_slam.team.log import Log
+from markerless_slam.team.journal import FILE_NAME, find_journals, read_journals
 
 
 def run(arguments: Namespace) -> None:
@@ -32,21 +31,13 @@ def _read(path: Path) -> RecordSet:
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
     if not path.is_dir():
-        return _read_journals([path]) if path.suffix == Path(FILE_NAME).suffix else read_g2o(path)
-    if journals := sorted([*path.glob(FILE_NAME), *path.glob(f"*/{FILE_NAME}")]):
-        return _read_journals(journals)
+        return (
+            RecordSet(*read_journals([path]), judged=True) if path.suffix == Path(FILE_NAME).suffix else read_g2o(path)
+        )
+    if journals := find_journals(path):
+        return RecordSet(*read_journals(journals), judged=True)
     if graphs := sorted(path.glob("*/measurements.csv")):
         return read_robot_graphs(graphs)
     if any(path.glob("Robot*_Odometry.dat")):
         return read_mrclam(path)
     raise InputError(f"{path}: holds no journals, per-robot graphs or MRCLAM files")
-
-
-def _read_journals(paths: list[Path]) -> RecordSet:
-    journals, log = [read_journal(path) for path in paths], Log()
-    for path, (team, _) in zip(paths, journals, strict=True):
-        if (team.members.keys(), team.reference) != (journals[0][0].members.keys(), journals[0][0].reference):
-            raise InputError(f"{path}: is of another team than {paths[0]}")
-    return RecordSet(
-        journals[0][0], [record for _, records in journals for record in records if log.accept(record)], judged=True
-    )

@@ -1,8 +1,11 @@
 """The immutable facts that robots share. Journals store them, so a change here needs a migration."""
 
-from msgspec import Struct
+from typing import Annotated
+
+from msgspec import Meta, Struct
 
 from markerless_slam.core.geometry import Array, UncertainPose
+from markerless_slam.core.team_file import Team
 
 
 class Run(Struct, frozen=True, array_like=True, order=True):
@@ -36,6 +39,7 @@ class Sighting(Fact, frozen=True):
     """A body seen from the owner's. `target` is None where only its `type` is known.
 
     A target that is no member is a landmark. Unless `oriented`, the pose's rotation is the identity and means nothing.
+    A landmark is not `unique` if the frame shows it twice. `either` holds the two poses that a flat tag allows.
     """
 
     source: str
@@ -43,6 +47,8 @@ class Sighting(Fact, frozen=True):
     target: str | None
     body_T_target: UncertainPose
     oriented: bool = True
+    unique: bool = True
+    either: tuple[UncertainPose, ...] = ()
 
 
 class Place(Fact, frozen=True):
@@ -75,7 +81,28 @@ class Verdict(Fact, frozen=True):
     target: str | None = None
 
 
-AnyFact = Step | Sighting | Place | Submap | Loop | Verdict
+class Blind(Fact, frozen=True):
+    """Vision did not follow the motion from `start` to `stamp`."""
+
+    start: float
+
+
+class Veto(Fact, frozen=True):
+    """Anyone's finding that a sighting or loop of `run` is false or, without `sequence`, that its track breaks here."""
+
+    run: Run
+    sequence: int | None = None
+
+
+class Sequel(Fact, frozen=True):
+    """The owner started in a saved map, whose last mission had this number, these runs and this team."""
+
+    mission: Annotated[int, Meta(ge=0)]
+    runs: tuple[Run, ...]
+    team: Team
+
+
+AnyFact = Step | Sighting | Place | Submap | Loop | Verdict | Blind | Veto | Sequel
 
 
 class Record(Struct, frozen=True, array_like=True, tag="record", tag_field="kind"):

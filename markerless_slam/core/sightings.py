@@ -8,6 +8,7 @@ from markerless_slam.core.geometry import Array, UncertainPose, isotropic, trans
 from markerless_slam.core.measurements import StereoFrame
 
 TAG, MARKERLESS = "tag", "markerless"
+LOOSE_TAG = "loose-tag"  # stands where a member's sighting has its type
 # The camera's pointing is known to 0.1 degrees on its body, as on a good pan-tilt unit.
 MOUNT_SIGMA = 0.00175
 # Errors of focal length and of the target's size both stretch the range.

@@ -20,6 +20,7 @@ Name = Annotated[str, Meta(pattern=NAME_PATTERN)]
 Positive = Annotated[float, Meta(gt=0, lt=1e6)]
 Finite = Annotated[float, Meta(gt=-1e6, lt=1e6)]
 Triple = tuple[Finite, Finite, Finite]
+TagId = Annotated[int, Meta(ge=0, le=586)]
 Parsed = TypeVar("Parsed")
 
 
@@ -37,6 +38,23 @@ class TagMount(Section, frozen=True):
     @property
     def body_T_tag(self) -> Pose3:
         return from_xyz_rpy(self.xyz, self.rpy)
+
+
+class LooseTags(Section, frozen=True):
+    """Tags of one size that stand in the field. One that was surveyed has its pose in the team frame."""
+
+    ids: Annotated[tuple[TagId, ...], Meta(min_length=1)]
+    size: Positive
+    xyz: Triple | None = None
+    rpy: Triple | None = None
+
+    def __post_init__(self) -> None:
+        if (self.xyz or self.rpy) and not (self.xyz and self.rpy and len(self.ids) == 1):
+            raise ValueError("a surveyed tag needs an entry of its own, with one id, xyz and rpy")
+
+
+def landmark_name(tag_id: int) -> str:
+    return f"tag-{tag_id}"  # no member's name has a hyphen
 
 
 class MemberType(Section, frozen=True):
@@ -67,7 +85,7 @@ class ImuNoise(Section, frozen=True):
 
 class Member(Section, frozen=True):
     type: Name
-    tag_ids: tuple[Annotated[int, Meta(ge=0, le=586)], ...] = ()
+    tag_ids: tuple[TagId, ...] = ()
     topics: Topics = Topics()
     body_frame: str | None = None
     imu_noise: ImuNoise = ImuNoise()
@@ -77,6 +95,7 @@ class Team(Section, frozen=True):
     members: Annotated[dict[Name, Member], Meta(min_length=1)]
     types: dict[Name, MemberType] = field(default_factory=dict)
     reference: Name | None = None
+    loose_tags: tuple[LooseTags, ...] = ()
 
     def __post_init__(self) -> None:
         if self.reference is not None and self.reference not in self.members:
@@ -86,7 +105,10 @@ class Team(Section, frozen=True):
                 raise ValueError(f"{name} is a {member.type}, which is not under types")
             if member.tag_ids and len(member.tag_ids) != (mounts := len(self.type_of(name).tags)):
                 raise ValueError(f"{name} has {len(member.tag_ids)} tag_ids, but a {member.type} has {mounts} tags")
+        if self.reference and self.surveyed:
+            raise ValueError("surveyed tags give the team frame, so leave out the reference")
         ids = [tag_id for member in self.members.values() for tag_id in member.tag_ids]
+        ids += [tag_id for tags in self.loose_tags for tag_id in tags.ids]
         if repeated := {tag_id for tag_id in ids if ids.count(tag_id) > 1}:
             raise ValueError(f"tag id {min(repeated)} is used twice")
 
@@ -102,8 +124,9 @@ class Team(Section, frozen=True):
             with reading(f"{path}: {key}"):
                 entries = msgspec.convert(content.get(key) or {}, dict[Any, Any])
                 content[key] = {name: _read_entry(path, name, entry, section) for name, entry in entries.items()}
+        content["loose_tags"] = content.get("loose_tags") or ()
         with reading(path):
-            team = msgspec.convert(content, cls)
+            team = msgspec.convert(content, cls, strict=False)
         if not team.robots:
             raise InputError(f"{path}: every member is static")
         for name, kind in team.types.items():
@@ -126,6 +149,15 @@ class Team(Section, frozen=True):
     def robots(self) -> list[str]:
         """Return the members that move, and so run the system."""
         return [name for name in self.members if not self.type_of(name).static]
+
+    @property
+    def surveyed(self) -> dict[str, Pose3]:
+        """Return the surveyed tags' poses in the team frame, by their names as landmarks."""
+        return {
+            landmark_name(tags.ids[0]): from_xyz_rpy(tags.xyz, tags.rpy)
+            for tags in self.loose_tags
+            if tags.xyz and tags.rpy
+        }
 
 
 def _read_entry(path: Path, name: Any, entry: Any, section: type[Section]) -> Section:

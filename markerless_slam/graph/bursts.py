@@ -36,7 +36,8 @@ class Bursts:
         odom_T_target = odom_T_body * sighting.body_T_target.pose
         burst = next((burst for burst in self._open if _continues(burst, sighting, odom_T_target)), None)
         if burst is not None and not _is_new_view(burst, sighting, odom_T_body, odom_T_target):
-            burst.last_stamp, burst.last_odom_T_target = sighting.stamp, odom_T_target
+            rotation = (odom_T_target if sighting.oriented else burst.last_odom_T_target).rotation()
+            burst.last_stamp, burst.last_odom_T_target = sighting.stamp, Pose3(rotation, odom_T_target.translation())
             return burst.first
         self._open = [other for other in self._open if other is not burst]
         self._open.append(Burst(sighting, odom_T_body, odom_T_target, sighting.stamp, odom_T_target))
@@ -46,6 +47,8 @@ class Bursts:
 def _continues(burst: Burst, sighting: Sighting, odom_T_target: Pose3) -> bool:
     first, seconds = burst.first, sighting.stamp - burst.last_stamp
     if (first.source, first.type, first.target) != (sighting.source, sighting.type, sighting.target) or seconds <= 0:
+        return False
+    if not sighting.unique or (sighting.oriented and not first.oriented):
         return False
     moved = burst.last_odom_T_target.between(odom_T_target)
     is_near = length(moved) < 0.1 + 0.03 * length(sighting.body_T_target.pose) + TARGET_SPEED * seconds

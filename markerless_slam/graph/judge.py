@@ -2,38 +2,62 @@
 
 from collections import Counter
 
-from markerless_slam.core.records import Loop, Record, Run, Sighting, Verdict
+from msgspec.structs import replace
+
+from markerless_slam.core.records import Loop, Record, Run, Sighting, Verdict, Veto
+from markerless_slam.core.sightings import LOOSE_TAG
+from markerless_slam.graph.appeal import Appeal
+from markerless_slam.graph.links import GATE
 from markerless_slam.graph.team_graph import Key, TeamGraph
 
-GATE = 30.0  # squared Mahalanobis distance; an honest pose exceeds it once in 25,000
-# When a tag disagrees this often in a row, it is the graph that is wrong.
+# When a member's tag disagrees this often in a row, it is the graph that is wrong.
 REFUSALS_BEFORE_YIELDING = 3
 
 
 class Judge:
     def __init__(self, graph: TeamGraph) -> None:
-        self._graph = graph
+        self._graph, self._appeal = graph, Appeal(graph)
         self._held: list[Key] = []
+        self._refused: list[Key] = []
+        self._reopened: list[Key] = []
         self._refusals: Counter[tuple[Run, str]] = Counter()
 
     def submit(self, record: Record) -> None:
         if isinstance(record.fact, Sighting | Loop):
             self._held.append((record.run, record.sequence))
 
-    def next_verdict(self) -> tuple[Run, Verdict] | None:
+    def reopen(self) -> None:
+        """Look again at all refusals, since a veto has changed what they were held against."""
+        self._reopened = list(self._refused)
+
+    def next_decision(self) -> tuple[Run, list[Verdict | Veto]] | None:
         """Decide the oldest measurement that can be decided. The graph should have it before the next is asked for."""
+        while self._reopened:
+            verdict = self._graph.verdicts[key := self._reopened.pop()]
+            if not verdict.accepted and self._fits(key, verdict.target):
+                return key[0], [replace(verdict, accepted=True)]
         for key in self._held:
             fact = self._graph.measurements[key]
             if self._graph.anchor(key[0], fact.stamp) is None:
                 continue
             if (decision := self._decide(key, fact)) is not None:
                 self._held.remove(key)
-                return key[0], Verdict(fact.stamp, key[1], *decision)
+                return key[0], self._pronounce(key, Verdict(fact.stamp, key[1], *decision))
         return None
+
+    def _pronounce(self, key: Key, verdict: Verdict) -> list[Verdict | Veto]:
+        if verdict.accepted or verdict.target in self._graph.repeated:
+            return [verdict]
+        self._refused.append(key)
+        if overturned := self._appeal.hear(key, verdict.target):
+            self.reopen()
+        return overturned or [verdict]
 
     def _decide(self, key: Key, fact: Sighting | Loop) -> tuple[bool, str | None] | None:
         if isinstance(fact, Loop):
             return None if self._graph.link(key, None) is None else (self._fits(key, None) is not False, None)
+        if fact.type == LOOSE_TAG:
+            return fact.target not in self._graph.repeated and self._fits(key, fact.target) is not False, fact.target
         if fact.target is not None:
             return self._decide_named(key, fact.target)
         members = self._graph.team.members

@@ -1,15 +1,16 @@
 """Sightings and loops, once both of their ends are tied to the graph."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from gtsam import Pose3, Rot3
 
-from markerless_slam.core.geometry import UncertainPose
+from markerless_slam.core.geometry import UNKNOWN_SIGMA, UncertainPose, isotropic
 from markerless_slam.graph.solver import Solver
 from markerless_slam.graph.tracks import Anchor
 
+GATE = 30.0  # squared Mahalanobis distance; an honest pose exceeds it once in 25,000
 # A prediction's covariance leaves out errors that persist, so a gate doubles its standard deviations.
 PREDICTION_INFLATION = 4.0
 LEAST_POINTS, LEAST_SPREAD, WORST_FIT = 4, 0.4, 0.25
@@ -22,6 +23,13 @@ class Link:
     target: Anchor
     observer_T_target: UncertainPose
     oriented: bool = True
+
+    def position_only(self) -> "Link":
+        if not self.oriented:
+            return self
+        seen = self.observer_T_target.widened(isotropic(UNKNOWN_SIGMA, 0.0))
+        unturned = seen.between_frames(Pose3(), Pose3(seen.pose.rotation().inverse(), np.zeros(3)))
+        return replace(self, observer_T_target=unturned, oriented=False)
 
     def between_nodes(self, solver: Solver) -> UncertainPose:
         """Return the factor's measurement. Where only a position was seen, the graph lends its own rotation."""

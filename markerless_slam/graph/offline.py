@@ -10,17 +10,18 @@ from markerless_slam.core.records import Record, Run, Step
 from markerless_slam.core.team_file import Team
 from markerless_slam.core.trajectory import Trajectory
 from markerless_slam.graph.judge import Judge
+from markerless_slam.graph.missions import TODAY
 from markerless_slam.graph.team_graph import TeamGraph
 
 
 def solve(team: Team, records: Iterable[Record], judged: bool) -> tuple[TeamGraph, dict[str, Trajectory]]:
-    """Return the converged graph, and each robot's pose as it was believed when its step arrived.
+    """Return the converged graph, and each of today's robots' pose as it was believed when its step arrived.
 
     Unless the records are `judged` already, the owners' verdicts are made here.
     """
     graph = TeamGraph(team)
     judge = Judge(graph)
-    online: dict[str, list[tuple[float, Pose3]]] = defaultdict(list)
+    online: dict[Run, list[tuple[float, Pose3]]] = defaultdict(list)
     for record in records:
         if isinstance(record.fact, Step):
             _settle(graph, judge)
@@ -28,16 +29,21 @@ def solve(team: Team, records: Iterable[Record], judged: bool) -> tuple[TeamGrap
         if not judged:
             judge.submit(record)
         if isinstance(record.fact, Step):
-            online[record.run.robot] += _believed(graph, record.run, record.fact)
+            online[record.run] += _believed(graph, record.run, record.fact)
     _settle(graph, judge)
     graph.converge()
-    return graph, {robot: Trajectory.of(poses) for robot, poses in online.items()}
+    today: dict[str, list[tuple[float, Pose3]]] = defaultdict(list)
+    for run, poses in online.items():
+        if graph.missions.of(run) == TODAY:
+            today[run.robot] += poses
+    return graph, {robot: Trajectory.of(poses) for robot, poses in today.items()}
 
 
 def _settle(graph: TeamGraph, judge: Judge) -> None:
     graph.update()
-    while decided := judge.next_verdict():
-        graph.add(Record(decided[0], -1, decided[1]))
+    while decided := judge.next_decision():
+        for fact in decided[1]:
+            graph.add(Record(decided[0], -1, fact))
         graph.update()
 
 

@@ -78,6 +78,10 @@ class Solver:
         self._parts.merge(first, second)
         self._restart(values)
 
+    def expect_a_leap(self) -> None:
+        """Have the next update solve in batch, as the new factors will move some nodes far."""
+        self._stale = True
+
     def update(self) -> None:
         if self._stale:
             self.converge()

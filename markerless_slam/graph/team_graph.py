@@ -8,59 +8,90 @@ import numpy as np
 from gtsam import Pose3
 
 from markerless_slam.core.geometry import UP, UncertainPose, level_rotation, levelled
-from markerless_slam.core.records import Loop, Record, Run, Sighting, Step, Verdict
+from markerless_slam.core.records import Blind, Loop, Record, Run, Sequel, Sighting, Step, Verdict, Veto
 from markerless_slam.core.team_file import Team
 from markerless_slam.core.trajectory import Trajectory
-from markerless_slam.graph.links import Link, align_parts
+from markerless_slam.graph.assembly import Assembly
+from markerless_slam.graph.links import Link
+from markerless_slam.graph.missions import TODAY, Missions
 from markerless_slam.graph.solver import Solver
 from markerless_slam.graph.tracks import Anchor, Track
-
-# Consecutive knots share their error of roll and pitch, which comes from one accelerometer bias.
-TILT_INFLATION, LEAST_TILT_SIGMA = 3.0, 0.002
-POINTS_PER_ALIGNMENT = 10
 
 Key = tuple[Run, int]
 
 
 class TeamGraph:
     def __init__(self, team: Team) -> None:
-        self.team, self.solver = team, Solver()
-        self.tracks: dict[Run, Track] = defaultdict(Track)
-        self.fixed: dict[str, int] = {}  # the nodes of static members and landmarks
+        self.team, self.missions = team, Missions(team)
         self.measurements: dict[Key, Sighting | Loop] = {}
         self.verdicts: dict[Key, Verdict] = {}
-        self._waiting: dict[Key, None] = {}
-        self._used: set[Key] = set()
-        self._strays: list[Link] = []  # positions seen between parts that are not yet aligned
-        self._outdated = False
+        self.blind_spells: dict[Run, list[Blind]] = defaultdict(list)
+        self.cuts: dict[Run, set[float]] = defaultdict(set)
+        self.repeated: set[str] = set()  # landmarks of which there are several
+        self._vetoed: set[Key] = set()
         self._team_T_world: dict[int, Pose3] = {}
+        self._waiting: dict[Key, None] = {}
+        self._outdated = False
+        self._start_afresh()
+
+    @property
+    def solver(self) -> Solver:
+        return self._assembly.solver
+
+    @property
+    def tracks(self) -> dict[Run, Track]:
+        return self._assembly.tracks
+
+    @property
+    def fixed(self) -> dict[str, int]:
+        """Return the nodes of static members and landmarks."""
+        return self._assembly.fixed
 
     def add(self, record: Record) -> None:
         match fact := record.fact:
             case Step():
-                self._add_step(self.tracks[record.run], fact)
+                self._assembly.add_step(record.run, fact, self.cuts[record.run])
             case Sighting() | Loop():
                 self.measurements[record.run, record.sequence] = fact
+                if isinstance(fact, Sighting) and fact.target and not fact.unique:
+                    self._outdated |= fact.target not in self.repeated
+                    self.repeated.add(fact.target)
             case Verdict() if (key := (record.run, fact.sequence)) in self.measurements:
                 previous, self.verdicts[key] = self.verdicts.get(key), fact
-                self._outdated |= key in self._used and fact != previous
+                self._outdated |= key in self.used and fact != previous
                 self._waiting.pop(key, None)
-                if fact.accepted and key not in self._used:
+                if self.is_accepted(key) and key not in self.used:
                     self._waiting[key] = None
+            case Blind():
+                self.blind_spells[record.run].append(fact)
+            case Veto():
+                self._outdated = True
+                if fact.sequence is None:
+                    self.cuts[fact.run].add(fact.stamp)
+                else:
+                    self._vetoed.add((fact.run, fact.sequence))
+            case Sequel():
+                self._outdated |= self.missions.add(record.run, fact)
 
     def update(self) -> None:
-        if self._outdated:
-            self._rebuild()
-        for key in list(self._waiting):
-            if self._use(key):
-                self._used.add(key)
-                del self._waiting[key]
+        self._use_waiting()
+        while self._outdated:
+            tracks = self.tracks
+            self._start_afresh()
+            for run, track in tracks.items():
+                for step in track.steps:
+                    self._assembly.add_step(run, step, self.cuts[run])
+            self._use_waiting()
         self.solver.update()
         self._team_T_world.clear()
 
     def converge(self) -> None:
         self.update()
         self.solver.converge()
+
+    def is_accepted(self, key: Key) -> bool:
+        verdict = self.verdicts.get(key)
+        return bool(verdict and verdict.accepted and key not in self._vetoed and verdict.target not in self.repeated)
 
     def link(self, key: Key, target: str | None) -> Link | None:
         """Tie a measurement to the graph, taking a sighting to show `target`, if both of its ends are there."""
@@ -69,38 +100,51 @@ class TeamGraph:
         if isinstance(fact, Loop):
             other = self.anchor(fact.other, fact.other_stamp)
             return Link(fact.stamp, observer, other, fact.body_T_other) if observer and other else None
-        seen = self.locate(target, fact.stamp) if target else None
-        return Link(fact.stamp, observer, seen, fact.body_T_target, fact.oriented) if observer and seen else None
+        seen = self.locate(target, fact.stamp, self.missions.of(key[0])) if target else None
+        if not (observer and seen):
+            return None
+        link = Link(fact.stamp, observer, seen, fact.body_T_target, fact.oriented)
+        return link.position_only() if target in self.unoriented else link
 
     def anchor(self, run: Run, stamp: float) -> Anchor | None:
         return self.tracks[run].anchor(stamp) if run in self.tracks else None
 
-    def locate(self, name: str, stamp: float) -> Anchor | None:
-        """Return a member or landmark at an instant, in whichever of its runs covers that."""
-        if name in self.fixed:
-            return Anchor(self.fixed[name])
-        anchors = (track.anchor(stamp) for run, track in self.tracks.items() if run.robot == name)
-        return next(filter(None, anchors), None)
+    def locate(self, name: str, stamp: float, mission: float = TODAY) -> Anchor | None:
+        """Return a member or landmark at an instant, in whichever of its runs of that mission covers it."""
+        if self.is_fixed(name, mission):
+            return Anchor(self.fixed[name]) if name in self.fixed else None
+        return next(filter(None, (track.anchor(stamp) for track in self.tracks_of(name, mission))), None)
 
     def latest(self, name: str) -> Anchor | None:
         """Return a member where it was last heard of."""
-        tracks = self.tracks_of(name)
-        node = tracks[-1].nodes[-1] if tracks else self.fixed.get(name)
-        return None if node is None else Anchor(node)
+        if self.is_fixed(name):
+            return self.locate(name, 0.0)
+        return Anchor(tracks[-1].nodes[-1]) if (tracks := self.tracks_of(name)) else None
 
-    def is_fixed(self, name: str) -> bool:
-        return name not in self.team.members or self.team.type_of(name).static
+    def is_fixed(self, name: str, mission: float = TODAY) -> bool:
+        team = self.missions.team(mission)
+        return name not in team.members or team.type_of(name).static
+
+    def tracks_of(self, robot: str, mission: float = TODAY) -> list[Track]:
+        own = (track for run, track in self.tracks.items() if run.robot == robot and self.missions.of(run) == mission)
+        return sorted(own, key=lambda track: track.stamps[0])
+
+    @property
+    def has_given_frame(self) -> bool:
+        """Tell whether a saved map, surveyed tags or a reference member give the team frame."""
+        return bool(self.missions.has_map or self.surveyed or self.team.reference)
 
     def is_placed(self, node: int) -> bool:
-        """Tell whether the node is connected to the reference member, or none is named."""
-        origin = self._first_node(self.team.reference) if self.team.reference else node
+        """Tell whether the node is connected to what gives the team frame, or nothing does."""
+        origin = self._given_origin() if self.has_given_frame else node
         return origin is not None and self.solver.connected(origin, node)
 
     def origin(self, node: int) -> Anchor:
-        """Return the node that gives this one's frame: the reference's first, or else the first connected robot's."""
-        firsts = (self._first_node(name) for name in filter(None, [self.team.reference, *self.team.robots]))
-        chains = (each for track in self.tracks.values() for each in track.nodes)
-        return Anchor(next(n for n in chain(firsts, chains) if n is not None and self.solver.connected(n, node)))
+        """Return the node that gives this one's frame: the given one, or else the first connected robot's."""
+        firsts = (self._first_knot(name, TODAY) for name in self.team.robots)
+        chains = (each for run in sorted(self.tracks) for each in self.tracks[run].nodes)
+        candidates = chain([self._given_origin()], firsts, chains, [self._assembly.survey])
+        return Anchor(next(n for n in candidates if n is not None and self.solver.connected(n, node)))
 
     def team_T_node(self, node: int) -> Pose3:
         if (part := self.solver.part(node)) not in self._team_T_world:
@@ -113,12 +157,9 @@ class TeamGraph:
     def relative(self, first: Anchor, second: Anchor) -> UncertainPose:
         return first.node_T_body.inverse() * self.solver.relative(first.node, second.node) * second.node_T_body
 
-    def tracks_of(self, robot: str) -> list[Track]:
-        return sorted((t for run, t in self.tracks.items() if run.robot == robot), key=lambda track: track.stamps[0])
-
-    def trajectory(self, robot: str) -> Trajectory:
+    def trajectory(self, robot: str, mission: float = TODAY) -> Trajectory:
         def poses() -> Iterator[tuple[float, Pose3]]:
-            for track in self.tracks_of(robot):
+            for track in self.tracks_of(robot, mission):
                 knots = {node: self.team_T_node(node) for node in track.nodes}
                 yield from ((stamp, knots[node] * motion) for stamp, node, motion in track.frames())
 
@@ -131,63 +172,57 @@ class TeamGraph:
         ups = (track.steps[track.nodes.index(origin)].up for track in self.tracks.values() if origin in track.nodes)
         return self.solver.pose(origin) * Pose3(level_rotation(next(ups, UP)), np.zeros(3)).inverse()
 
-    def _first_node(self, name: str) -> int | None:
-        tracks = self.tracks_of(name)
-        return tracks[0].nodes[0] if tracks else self.fixed.get(name)
+    def _given_origin(self) -> int | None:
+        """The first mission gives the frame, by what it saw itself, so that later ones cannot move it."""
+        mission = self.missions.numbers[0]
+        team, seen = self.missions.team(mission), self._seen_in[mission]
+        if any(name in seen for name in team.surveyed):
+            return self._assembly.survey
+        if team.reference in seen:
+            return self.fixed[team.reference]
+        names = [team.reference, *team.robots] if self.missions.has_map else [team.reference]
+        return next((node for name in names if name and (node := self._first_knot(name, mission)) is not None), None)
 
-    def _add_step(self, track: Track, step: Step) -> None:
-        if track.stamps and step.stamp <= track.stamps[-1]:
-            return
-        if track.continues_with(step):
-            node = self.solver.add_child(track.nodes[-1], step.motion.pose)
-            self.solver.add_between(track.nodes[-1], node, step.motion, robust=False)
-        else:
-            node = self.solver.add_root(Pose3(level_rotation(step.up), np.zeros(3)))
-        if step.tilt_sigma is not None:
-            self.solver.add_gravity(node, step.up, TILT_INFLATION * max(step.tilt_sigma, LEAST_TILT_SIGMA))
-        track.append(step, node)
+    def _first_knot(self, robot: str, mission: float) -> int | None:
+        return tracks[0].nodes[0] if (tracks := self.tracks_of(robot, mission)) else None
 
-    def _use(self, key: Key) -> bool:
-        """Make a factor of an accepted measurement, unless a track that it needs has yet to arrive."""
-        fact, target = self.measurements[key], self.verdicts[key].target
+    def _start_afresh(self) -> None:
+        """Start from the latest verdicts, since a withdrawn factor may have been all that joined two parts."""
+        teams = [self.missions.team(mission) for mission in reversed(self.missions.numbers)]
+        self.surveyed = {name: pose for team in teams for name, pose in team.surveyed.items()}
+        self._assembly, self._outdated = Assembly(self.surveyed), False
+        self.used: dict[Key, Link] = {}
+        self.unoriented: set[str] = set()  # landmarks of which only the position is known
+        self._seen_in: dict[float, set[str]] = defaultdict(set)
+        # Oriented ones first, so that a landmark starts with its rotation.
+        accepted = sorted(filter(self.is_accepted, self.verdicts), key=lambda key: not self._is_oriented(key))
+        self._waiting = dict.fromkeys(accepted)
+
+    def _is_oriented(self, key: Key) -> bool:
+        return not isinstance(fact := self.measurements[key], Sighting) or fact.oriented
+
+    def _use_waiting(self) -> None:
+        for key in list(self._waiting):
+            if not self._outdated and (link := self._tie(key)):
+                self._assembly.add_link(link)
+                self.used[key] = link
+                del self._waiting[key]
+
+    def _tie(self, key: Key) -> Link | None:
+        """Return an accepted measurement's link, unless a track that it needs has yet to arrive."""
+        fact, target, mission = self.measurements[key], self.verdicts[key].target, self.missions.of(key[0])
         observer = self.anchor(key[0], fact.stamp)
-        if isinstance(fact, Sighting) and observer and target and self.is_fixed(target) and target not in self.fixed:
-            if target in self.team.members and not fact.oriented:
-                return False  # a member's heading may become the team frame's
-            self.fixed[target] = self.solver.add_child(
-                observer.node, observer.node_T_body.pose * fact.body_T_target.pose
-            )
-        if (link := self.link(key, target)) is None:
-            return False
-        first, second = link.observer.node, link.target.node
-        if self.solver.connected(first, second):
-            self._add_factor(link)
-            return True
-        self._strays.append(link)
-        parts = {self.solver.part(first), self.solver.part(second)}
-        between = [
-            s for s in self._strays if {self.solver.part(s.observer.node), self.solver.part(s.target.node)} == parts
-        ]
-        if link.oriented:
-            alignment: Pose3 | None = link.observer_world_T_target_world(self.solver)
-        else:
-            alignment = align_parts(between[-POINTS_PER_ALIGNMENT:], first, self.solver)
-        if alignment is not None:
-            self.solver.merge(first, second, alignment)
-            for stray in between:
-                self._add_factor(stray)
-            self._strays = [s for s in self._strays if not self.solver.connected(s.observer.node, s.target.node)]
-        return True
-
-    def _add_factor(self, link: Link) -> None:
-        if link.observer.node != link.target.node:
-            self.solver.add_between(link.observer.node, link.target.node, link.between_nodes(self.solver), robust=True)
-
-    def _rebuild(self) -> None:
-        """Start again from the latest verdicts, since a withdrawn factor may have been all that joined two parts."""
-        tracks, self.tracks = self.tracks, defaultdict(Track)
-        self.solver, self.fixed, self._used, self._strays, self._outdated = Solver(), {}, set(), [], False
-        for run, track in tracks.items():
-            for step in track.steps:
-                self._add_step(self.tracks[run], step)
-        self._waiting = {key: None for key, verdict in self.verdicts.items() if verdict.accepted}
+        if isinstance(fact, Sighting) and observer and target and self.is_fixed(target, mission):
+            if target not in self.fixed:
+                if target in self.missions.team(mission).members and not fact.oriented:
+                    return None  # a member's heading may become the team frame's
+                seen = observer.node_T_body.pose * fact.body_T_target.pose
+                self.fixed[target] = self.solver.add_child(observer.node, seen)
+                if not fact.oriented:
+                    self.unoriented.add(target)
+            elif target in self.unoriented and fact.oriented:
+                self._outdated = True  # its factors so far lean on a rotation that was made up
+                return None
+            if fact.oriented or target in self.surveyed:
+                self._seen_in[mission].add(target)
+        return self.link(key, target)

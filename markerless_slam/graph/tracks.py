@@ -1,5 +1,6 @@
 """A run's knots, and where on them any instant lies."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -17,10 +18,12 @@ EXACT = UncertainPose(Pose3(), np.zeros((6, 6)))
 
 @dataclass(frozen=True)
 class Anchor:
-    """A body at some instant, seen from a node of the graph."""
+    """A body at some instant, seen from a node of the graph. Between knots, `step_end` is the next knot's node."""
 
     node: int
     node_T_body: UncertainPose = EXACT
+    stamp: float = 0.0
+    step_end: int | None = None
 
 
 @dataclass
@@ -28,12 +31,16 @@ class Track:
     stamps: list[float] = field(default_factory=list)
     nodes: list[int] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
+    _cuts: dict[int, float] = field(default_factory=dict)
     _between_knots: dict[float, Anchor] = field(default_factory=dict)
 
     def continues_with(self, step: Step) -> bool:
         return bool(self.stamps) and step.start == self.stamps[-1]
 
-    def append(self, step: Step, node: int) -> None:
+    def append(self, step: Step, node: int, cut: float | None = None) -> None:
+        """If the step is `cut`, the instants from then on go with the new knot, and earlier ones with the last."""
+        if cut is not None:
+            self._cuts[len(self.steps)] = cut
         self.stamps.append(step.stamp)
         self.nodes.append(node)
         self.steps.append(step)
@@ -57,18 +64,26 @@ class Track:
         seconds, elapsed = step.stamp - step.start, stamp - step.start
         rows = np.vstack([[0.0, *to_row(Pose3())], step.path, [seconds, *to_row(step.motion.pose)]])
         start_T_body, share = Trajectory(rows).at(elapsed), elapsed / seconds
-        if share < 0.5:
-            return Anchor(self.nodes[after - 1], UncertainPose(start_T_body, share * step.motion.covariance))
-        end_T_body = step.motion.pose.between(start_T_body)
-        return Anchor(self.nodes[after], UncertainPose(end_T_body, (1 - share) * step.motion.covariance))
+        if stamp < self._cuts.get(after, step.start + seconds / 2):
+            node, pose = self.nodes[after - 1], start_T_body
+        else:
+            node, pose, share = self.nodes[after], step.motion.pose.between(start_T_body), 1 - share
+        return Anchor(node, UncertainPose(pose, share * step.motion.covariance), stamp, self.nodes[after])
 
     def frames(self) -> Iterator[tuple[float, int, Pose3]]:
-        """Yield the stamp of every frame, the knot before it and the motion since."""
+        """Yield the stamp of every frame, a knot beside it and the motion from there."""
         for index, step in enumerate(self.steps):
             if self._is_chained(index):
                 for row in step.path.astype(float):
-                    yield step.start + row[0], self.nodes[index - 1], from_row(row[1:])
+                    if step.start + row[0] < self._cuts.get(index, math.inf) - SAME_INSTANT:
+                        yield step.start + row[0], self.nodes[index - 1], from_row(row[1:])
+                    else:
+                        yield step.start + row[0], self.nodes[index], step.motion.pose.between(from_row(row[1:]))
             yield step.stamp, self.nodes[index], Pose3()
+
+    def is_joined(self, index: int) -> bool:
+        """Tell whether a factor ties this knot to the one before."""
+        return self._is_chained(index) and index not in self._cuts
 
     def _is_chained(self, index: int) -> bool:
         return index > 0 and self.steps[index].start == self.stamps[index - 1]

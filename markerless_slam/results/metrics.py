@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 from gtsam import Pose3
 
-from markerless_slam.core.geometry import Array, align_points, length, transform
+from markerless_slam.core.geometry import Array, align_points, length, to_row, transform
 from markerless_slam.core.trajectory import Trajectory
+from markerless_slam.graph.missions import TODAY
+from markerless_slam.graph.team_graph import TeamGraph
 from markerless_slam.recordings.recording import Truth
 from markerless_slam.results.outcome import Outcome
 
@@ -42,6 +44,15 @@ def _paired(track: Trajectory, truth: Trajectory) -> tuple[Array, Array, Array]:
     return track.stamps[covered], track.positions[covered], truth.positions_at(track.stamps[covered])
 
 
+def _shares_frame(outcome: Outcome, truth: Truth) -> bool:
+    """The truth's frame is today's reference member's, which a saved map's need not be."""
+    graph, reference = outcome.graph, outcome.graph.team.reference
+    if not (truth.in_team_frame and graph.missions.has_map):
+        return truth.in_team_frame
+    node = graph.fixed.get(reference or "")
+    return node is not None and graph.is_placed(node) and graph.origin(node).node == node
+
+
 def score(outcome: Outcome, truth: Truth, kind: str) -> tuple[dict[str, Errors], Pose3]:
     """Return each robot's position errors on its `kind` of track, and the truth_T_team that was applied."""
     scored = [
@@ -49,7 +60,7 @@ def score(outcome: Outcome, truth: Truth, kind: str) -> tuple[dict[str, Errors],
     ]
     pairs = {name: _paired(track, truth.tracks[name]) for name, track in scored}
     truth_T_team = Pose3()
-    if not truth.in_team_frame and sum(len(stamps) for stamps, _, _ in pairs.values()) >= 3:
+    if not _shares_frame(outcome, truth) and sum(len(stamps) for stamps, _, _ in pairs.values()) >= 3:
         truth_T_team = align_points(*(np.vstack([pair[column] for pair in pairs.values()]) for column in (2, 1)))
     errors = {
         name: Errors(stamps, np.linalg.norm(transform(truth_T_team, estimated) - true, axis=1))
@@ -73,10 +84,30 @@ def summarise(outcome: Outcome, truth: Truth, scored_with: Outcome | None = None
     return {
         "robots": robots,
         "team_rmse_m": root_mean_square(np.concatenate([[], *(errors.metres for errors in final.values())])),
-        "alignment": None if not final else "none" if truth.in_team_frame else "one rigid transform for the team",
+        "alignment": None
+        if not final
+        else "none"
+        if _shares_frame(outcome, truth)
+        else "one rigid transform for the team",
         "loops": dict(Counter(loop.source for _, loop, accepted in loops if accepted)),
         "loops_refused": sum(not accepted for _, _, accepted in loops),
-        "warnings": [*_track_warnings(outcome), *_sensor_warnings(outcome)],
+        "landmarks": _landmarks(outcome.graph),
+        "earlier_missions": len(outcome.graph.missions.numbers) - 1,
+        "warnings": [*_track_warnings(outcome), *_recovery_warnings(outcome.graph), *_sensor_warnings(outcome)],
+    }
+
+
+def _landmarks(graph: TeamGraph) -> dict[str, Any]:
+    rows = {name: to_row(graph.team_T_node(node)).tolist() for name, node in sorted(graph.fixed.items())}
+    return {
+        name: {
+            "xyz": row[:3],
+            "quaternion": None if name in graph.unoriented else row[3:],
+            "surveyed": name in graph.surveyed,
+            "in_team_frame": graph.is_placed(graph.fixed[name]),
+        }
+        for name, row in rows.items()
+        if name not in graph.team.members
     }
 
 
@@ -101,17 +132,26 @@ def _track_warnings(outcome: Outcome) -> list[str]:
     graph, warnings = outcome.graph, []
     nodes = {name: [node for track in graph.tracks_of(name) for node in track.nodes] for name in graph.team.robots}
     everyone = [node for own in nodes.values() for node in own]
-    anchor = graph.team.reference or "the first robot"
+    given = "a surveyed tag" if graph.surveyed else graph.team.reference
+    anchor = "the saved map" if graph.missions.has_map else given or "the first robot"
     for name, own in nodes.items():
         if not own:
             warnings.append(f"{name} has no track: none of its frames or records came")
         elif not all(
-            graph.is_placed(n) if graph.team.reference else graph.solver.connected(everyone[0], n) for n in own
+            graph.is_placed(n) if graph.has_given_frame else graph.solver.connected(everyone[0], n) for n in own
         ):
             warnings.append(
                 f"{name} was not tied to {anchor} throughout, so its final.tum is not all in the team frame"
             )
     return warnings
+
+
+def _recovery_warnings(graph: TeamGraph) -> Iterator[str]:
+    for run, track in sorted(graph.tracks.items()):
+        for stamp in sorted(graph.cuts[run]) if graph.missions.of(run) == TODAY else ():
+            yield f"{run.robot} moved more than odometry told, so its track is cut {stamp - track.stamps[0]:.1f} s in"
+    for name in sorted(graph.repeated):
+        yield f"{name} is not used, since one frame showed two of it"
 
 
 def _sensor_warnings(outcome: Outcome) -> Iterator[str]:

@@ -8,6 +8,7 @@ from markerless_slam.core.cloud import Cloud
 from markerless_slam.core.messages import Picture
 from markerless_slam.core.records import Loop, Sighting
 from markerless_slam.core.trajectory import Trajectory
+from markerless_slam.graph.missions import TODAY
 from markerless_slam.graph.team_graph import Key, TeamGraph
 from markerless_slam.robot.back_end import BackEnd
 
@@ -23,7 +24,7 @@ class JudgedSighting:
     def of(cls, graph: TeamGraph, sighting: Sighting, key: Key) -> "JudgedSighting":
         verdict = graph.verdicts.get(key)
         target = (verdict and verdict.target) or sighting.target or ""
-        return cls(key[0].robot, target, verdict is not None and verdict.accepted, sighting)
+        return cls(key[0].robot, target, graph.is_accepted(key), sighting)
 
 
 @dataclass(frozen=True)
@@ -63,16 +64,15 @@ class Outcome:
     @classmethod
     def of_graph(cls, graph: TeamGraph, online: dict[str, Trajectory]) -> "Outcome":
         tracks = {robot: {"online": track, "final": graph.trajectory(robot)} for robot, track in online.items()}
-        facts = graph.measurements.items()
-        return cls(
-            graph, tracks, [JudgedSighting.of(graph, fact, key) for key, fact in facts if isinstance(fact, Sighting)]
-        )
+        sightings = [JudgedSighting.of(graph, fact, key) for key, fact in _todays(graph) if isinstance(fact, Sighting)]
+        return cls(graph, tracks, sightings)
 
     def loops(self) -> list[tuple[Key, Loop, bool]]:
-        verdicts, facts = self.graph.verdicts, self.graph.measurements.items()
-        return [
-            (key, fact, key in verdicts and verdicts[key].accepted) for key, fact in facts if isinstance(fact, Loop)
-        ]
+        return [(key, fact, self.graph.is_accepted(key)) for key, fact in _todays(self.graph) if isinstance(fact, Loop)]
+
+
+def _todays(graph: TeamGraph) -> list[tuple[Key, Sighting | Loop]]:
+    return [(key, fact) for key, fact in graph.measurements.items() if graph.missions.of(key[0]) == TODAY]
 
 
 def _identity(sighting: Sighting) -> tuple[float, str, str, float]:

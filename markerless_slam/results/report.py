@@ -1,7 +1,7 @@
 """report.html: one file that needs no network."""
 
 import base64
-from itertools import cycle
+from itertools import cycle, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -78,6 +78,11 @@ def _map(outcome: Outcome, truth: Truth, colours: dict[str, str]) -> go.Figure:
     ]
     _add_segments(figure, ends, "loops", {"color": "#e0002a", "width": 2}, opacity=0.9)
 
+    for mission in graph.missions.numbers[:-1]:
+        tracks_then = (graph.trajectory(name, mission) for name in graph.missions.team(mission).robots)
+        ends = [pair for track in tracks_then for pair in pairwise(_thinned(track.positions, MOST_LINES))]
+        _add_segments(figure, ends, f"saved mission {mission + 1}", {"color": "#444444", "width": 1.5}, opacity=0.7)
+
     team_T_truth = score(outcome, truth, "final")[1].inverse()
     for name, tracks in outcome.tracks.items():
         x, y, _ = _thinned(tracks["final"].positions).T
@@ -88,7 +93,8 @@ def _map(outcome: Outcome, truth: Truth, colours: dict[str, str]) -> go.Figure:
         figure.add_scatter(x=x, y=y, name="truth", legendgroup="truth", showlegend=index == 0, mode="lines", line=line)
     if graph.fixed:
         x, y, _ = np.array([graph.team_T_node(node).translation() for node in graph.fixed.values()]).T
-        marker = {"color": "black", "size": 11, "symbol": "diamond"}
+        symbols = ["diamond" if name in graph.team.members else "square-open" for name in graph.fixed]
+        marker = {"color": "black", "size": 11, "symbol": symbols}
         labels = {"text": list(graph.fixed), "textposition": "top center", "showlegend": False}
         figure.add_scatter(x=x, y=y, mode="markers+text", marker=marker, **labels)
     return figure

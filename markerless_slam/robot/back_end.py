@@ -10,14 +10,16 @@ from markerless_slam.core import codec
 from markerless_slam.core.cloud import Cloud
 from markerless_slam.core.measurements import Measurement
 from markerless_slam.core.messages import Blob, BlobWanted, LocalPose, Message, Outlook, Packet, Picture, TeamPose, Tick
-from markerless_slam.core.records import Fact, Place, Record, Run, Sighting, Submap
+from markerless_slam.core.records import Blind, Fact, Place, Record, Run, Sighting, Submap, Veto
 from markerless_slam.core.team_file import Team
 from markerless_slam.graph.bursts import Bursts
+from markerless_slam.graph.flips import Flips
 from markerless_slam.graph.judge import Judge
 from markerless_slam.graph.overlaps import find_overlaps
 from markerless_slam.graph.team_graph import Key, TeamGraph
 from markerless_slam.team.journal import Journal
 from markerless_slam.team.protocol import Peer
+from markerless_slam.team.saved_map import SavedMap
 
 RECENT_POSES = 200
 
@@ -34,19 +36,23 @@ class History:
 
 
 class BackEnd:
-    def __init__(self, team: Team, run: Run, journal: Journal) -> None:
+    def __init__(self, team: Team, run: Run, journal: Journal, saved: SavedMap | None = None) -> None:
         self.run, self.graph, self.history = run, TeamGraph(team), History()
         self.submaps: list[tuple[Run, Submap]] = []
         self._journal, self._peer = journal, Peer(run, team, journal)
-        self._judge, self._bursts = Judge(self.graph), Bursts()
+        self._judge, self._flips, self._bursts = Judge(self.graph), Flips(), Bursts()
         self._poses: deque[LocalPose] = deque(maxlen=RECENT_POSES)
         self._sequences: dict[int, int] = {}
+        self._blind_since: float | None = None
+        if saved:
+            self._start_in(saved)
 
     def handle(self, message: Message | Measurement) -> Sequence[Message]:
         results: Sequence[Message] = []
         match message:
             case LocalPose():
-                return [*self._place(message), self._outlook(message)]
+                spell = self._blind_spell(message)
+                return [*(self.handle(spell) if spell else []), *self._place(message), self._outlook(message)]
             case Sighting():
                 results = self._sight(message)
             case Fact():
@@ -73,6 +79,16 @@ class BackEnd:
             if anchor and blob and (tied_to is None or self.graph.solver.connected(anchor.node, tied_to)):
                 yield submap.cloud, codec.decode(blob.data, Cloud).moved(self.graph.team_T_body(anchor))
 
+    def _start_in(self, saved: SavedMap) -> None:
+        """Teammates hear of the sequel by catch-up, and so would one that lacks the map."""
+        sequel, _ = self._peer.publish(saved.sequel)
+        for record in saved.records:
+            self._peer.adopt(record)
+        for blob in saved.blobs():
+            self._journal.add_blob(blob)
+        self._journal.commit()
+        list(self._learn([sequel, *saved.records]))
+
     def _learn(self, results: Sequence[Message]) -> Iterator[Message]:
         """Put the new records among `results` into the graph, and pass on what others need."""
         records = [result for result in results if isinstance(result, Record)]
@@ -83,12 +99,14 @@ class BackEnd:
             self.graph.add(record)
             if record.run == self.run:
                 self._judge.submit(record)
+            elif isinstance(record.fact, Veto):
+                self._judge.reopen()
         self.graph.update()
-        while decided := self._judge.next_verdict():
-            record, packet = self._peer.publish(decided[1])
-            self.graph.add(record)
+        while decided := self._judge.next_decision():
+            for record, packet in map(self._peer.publish, decided[1]):
+                self.graph.add(record)
+                yield packet
             self.graph.update()
-            yield packet
         for record in records:
             if isinstance(record.fact, Submap):
                 if record.run == self.run:
@@ -97,13 +115,27 @@ class BackEnd:
 
     def _sight(self, sighting: Sighting) -> Sequence[Message]:
         nearest = min(self._poses, key=lambda pose: abs(pose.stamp - sighting.stamp), default=None)
-        standing_for = self._bursts.add(sighting, nearest.odom_T_body.pose if nearest else Pose3())
+        odom_T_body = nearest.odom_T_body.pose if nearest else Pose3()
+        sighting = self._flips.settle(sighting, odom_T_body)
+        standing_for = self._bursts.add(sighting, odom_T_body)
         results: Sequence[Message] = []
         if standing_for is sighting:
             results = record, _ = self._peer.publish(sighting)
             self._sequences[id(sighting)] = record.sequence  # the history keeps it alive, so its id stays its own
         self.history.sightings.append((sighting, (self.run, self._sequences[id(standing_for)])))
         return results
+
+    def _blind_spell(self, pose: LocalPose) -> Blind | None:
+        """Return the spell without vision that this frame ends, if any."""
+        if not self._poses:
+            return None
+        since, last = self._blind_since, self._poses[-1].stamp
+        if "vision" in pose.sensors:
+            self._blind_since = None
+            return None if since is None else Blind(last, since)
+        self._blind_since = last if since is None else since
+        self._flips.forget()
+        return None
 
     def _outlook(self, pose: LocalPose) -> Outlook:
         graph, members = self.graph, []

@@ -57,16 +57,17 @@ def path(top: Header, poses: Iterable[tuple[float, Pose3]]) -> Path:
     return Path(header=top, poses=stamped)
 
 
-def member_markers(top: Header, name: str, value: Pose3) -> list[Marker]:
-    """Return an arrow at the member's pose, and its name above that."""
-    above = Pose3(value.rotation(), value.translation() + np.array([0.0, 0.0, 1.2]))
-    arrow = Marker(header=top, ns=name, id=0, type=Marker.ARROW, pose=pose(value), scale=Vector3(x=1.0, y=0.15, z=0.15))
+def member_markers(top: Header, name: str, value: Pose3, is_landmark: bool) -> list[Marker]:
+    """Return an arrow at a member's pose or a ball at a landmark's position, and its name above that."""
+    above = Pose3(value.rotation(), value.translation() + np.array([0.0, 0.0, 0.5 if is_landmark else 1.2]))
+    kind, size = (Marker.SPHERE, np.full(3, 0.25)) if is_landmark else (Marker.ARROW, np.array([1.0, 0.15, 0.15]))
+    shape = Marker(header=top, ns=name, id=0, type=kind, pose=pose(value), scale=_vector(size))
     label = Marker(
         header=top, ns=name, id=1, type=Marker.TEXT_VIEW_FACING, pose=pose(above), scale=Vector3(z=0.4), text=name
     )
-    for marker in (arrow, label):
+    for marker in (shape, label):
         marker.color.r, marker.color.g, marker.color.a = 1.0, 0.6, 1.0
-    return [arrow, label]
+    return [shape, label]
 
 
 def point_cloud(top: Header, clouds: list[Cloud]) -> PointCloud2:

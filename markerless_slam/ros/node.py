@@ -18,6 +18,7 @@ from markerless_slam.core.team_file import Team
 from markerless_slam.robot.units import INPUTS, Unit, receivers
 from markerless_slam.ros import conversion
 from markerless_slam.ros.subscriptions import SensorSubscriptions
+from markerless_slam.team.saved_map import SavedMap
 
 RADIO_TOPIC = "/markerless_slam/records"
 # Latched, so that nothing is lost on a node that starts a moment later than its neighbours.
@@ -41,8 +42,16 @@ class UnitNode(Node):
     def setting(self, name: str, default: str) -> str:
         return str(self.declare_parameter(name, default).value)
 
+    def saved_map(self, out: Path | None = None) -> SavedMap | None:
+        given = self.setting("map", "")
+        return SavedMap.load(Path(given), out) if given else None
+
     def serve(self, unit: Unit, listener: Listener, is_stopping: Callable[[], bool]) -> None:
         """Feed `unit` until told to stop; `listener` sees each message with its results."""
+        # Read here, since a map may hold more places than an inbox does.
+        if self.unit_name == "places" and (saved := self.saved_map()):
+            for record in saved.places:
+                unit.handle(record)
         self._connect()
         executor = SingleThreadedExecutor(context=self.context)
         executor.add_node(self)

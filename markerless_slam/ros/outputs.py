@@ -99,13 +99,12 @@ class GraphOutputs:
             ]
             self._path.publish(conversion.path(top, knots))
         if self._markers.get_subscription_count():
-            newest = {name: tracks[-1].nodes[-1] for name in graph.team.robots if (tracks := graph.tracks_of(name))}
+            newest = {name: at.node for name in graph.team.robots if (at := graph.latest(name))}
             members = [
                 (name, graph.team_T_node(node)) for name, node in (graph.fixed | newest).items() if is_here(node)
             ]
-            self._markers.publish(
-                MarkerArray(markers=[m for each in members for m in conversion.member_markers(top, *each)])
-            )
+            markers = [conversion.member_markers(top, *each, each[0] not in graph.team.members) for each in members]
+            self._markers.publish(MarkerArray(markers=[marker for pair in markers for marker in pair]))
         self._ticks += 1
         if self._ticks % TICKS_PER_CLOUD == 0 and self._cloud.get_subscription_count():
             clouds = [cloud for _, cloud in self._back_end.clouds(own_node)]

@@ -43,6 +43,7 @@ def serve(name: str, stopping: threading.Event) -> None:
 def _serve_graph(node: UnitNode, stopping: threading.Event) -> None:
     given = node.setting("out", "")
     folder = Path(given) if given else choose_output(None, f"run-{node.robot}")
+    saved = node.saved_map(folder)
     if (path := folder / node.robot / FILE_NAME).exists():
         raise InputError(f"{path}: holds an earlier run; choose another output folder")
     folder.mkdir(parents=True, exist_ok=True)
@@ -52,7 +53,7 @@ def _serve_graph(node: UnitNode, stopping: threading.Event) -> None:
     except FileExistsError:
         raise InputError(f"{folder}: holds another run; give each robot an output folder of its own") from None
     with closing(Journal(path, node.team)) as journal:
-        back_end = BackEnd(node.team, Run(node.robot, secrets.token_hex(6)), journal)
+        back_end = BackEnd(node.team, Run(node.robot, secrets.token_hex(6)), journal, saved)
         node.get_logger().info(f"journal: {path}")
         node.serve(back_end, GraphOutputs(node, back_end), stopping.is_set)
         print(publish(folder, f"Live run of {node.robot}", Outcome.of_robots([back_end]), Truth()), flush=True)

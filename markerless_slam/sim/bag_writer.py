@@ -48,7 +48,7 @@ def stamp_of(index: int) -> float:
 
 
 def write_bag(world: World, name: str, folder: Path, on_frame: Callable[[], object]) -> None:
-    rover, cad, rng, topics = world.rovers[name], world.rover_cad, world.rng(f"sensors of {name}"), Topics()
+    rover, cad, rng, topics = world.rovers[name], world.rover_cad, world.todays_rng(f"sensors of {name}"), Topics()
     body_T_imu = cad.body_T_link("imu_link", {})
     left_T_right = cad.body_T_link("left_optical", {}).between(cad.body_T_link("right_optical", {}))
     rates, forces = driving.imu_readings(rover.drive, body_T_imu.translation(), rng)

@@ -13,6 +13,7 @@ import msgspec
 import yaml
 
 from markerless_slam.core.progress import progress
+from markerless_slam.core.team_file import landmark_name
 from markerless_slam.core.trajectory import Trajectory
 from markerless_slam.sim.bag_writer import frame_indices, stamp_of, write_bag
 from markerless_slam.sim.scenario import Scenario
@@ -51,6 +52,8 @@ def _render(scenario: Scenario, seed: int, folder: Path) -> None:
     plain = msgspec.json.decode(msgspec.json.encode(world.team))
     (folder / "team.yaml").write_text(yaml.safe_dump(plain, default_flow_style=None, sort_keys=False))
     Trajectory.of([(stamp_of(0), world.team_T_world * world.world_T_lander)]).save(folder / "truth" / "lander.tum")
+    for tag_id, team_T_tag in world.team_T_tags.items():
+        Trajectory.of([(stamp_of(0), team_T_tag)]).save(folder / "truth" / f"{landmark_name(tag_id)}.tum")
     for name, rover in world.rovers.items():
         poses = [(stamp_of(i), world.team_T_world * rover.drive.world_T_body(i)) for i in frame_indices(world)]
         Trajectory.of(poses).save(folder / "truth" / f"{name}.tum")

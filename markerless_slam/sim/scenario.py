@@ -6,10 +6,12 @@ from typing import Annotated
 from msgspec import Meta
 
 from markerless_slam.core.errors import InputError
-from markerless_slam.core.team_file import Name, Section, read_yaml
+from markerless_slam.core.team_file import Name, Section, TagId, read_yaml
 
 BUILT_IN = Path(__file__).parent / "scenarios"
+LANDER_TAGS, ROVER_TAGS = 8, 4
 Coordinate = Annotated[float, Meta(ge=-30, le=30)]
+Degrees = Annotated[float, Meta(ge=-360, le=360)]
 Pixels = Annotated[int, Meta(ge=120, le=4096)]
 
 
@@ -29,8 +31,19 @@ class RoverPlan(Section, frozen=True):
     arm: bool = False
 
 
+class TagPost(Section, frozen=True):
+    """An upright tag on a post. It faces `facing` degrees anticlockwise from the x axis."""
+
+    id: TagId
+    x: Coordinate
+    y: Coordinate
+    facing: Degrees = 0.0
+    size: Annotated[float, Meta(ge=0.02, le=1)] = 0.24
+    surveyed: bool = False
+
+
 class Scenario(Section, frozen=True):
-    """The lander stands at the origin."""
+    """The lander stands at the origin. Each `day` finds the same site, with other scatter in driving and sensors."""
 
     seconds: Annotated[float, Meta(ge=1, le=3600)]
     rovers: Annotated[dict[Name, RoverPlan], Meta(min_length=1, max_length=64)]
@@ -39,8 +52,15 @@ class Scenario(Section, frozen=True):
     rate: Annotated[int, Meta(ge=1, le=50)] = 5
     speed: Annotated[float, Meta(gt=0, le=2)] = 0.5
     sun_elevation: Annotated[float, Meta(ge=5, le=90)] = 20.0
+    sun_bearing: Degrees | None = None
+    day: Annotated[int, Meta(ge=1)] = 1
+    tags: tuple[TagPost, ...] = ()
 
     def __post_init__(self) -> None:
+        taken = LANDER_TAGS + ROVER_TAGS * len(self.rovers)
+        for tag in self.tags:
+            if tag.id < taken or [other.id for other in self.tags].count(tag.id) > 1:
+                raise ValueError(f"tag id {tag.id} is used twice; the members carry 0 to {taken - 1}")
         if "lander" in self.rovers or "truth" in self.rovers:
             raise ValueError("no rover may be named lander or truth")
         for name, plan in self.rovers.items():

@@ -10,16 +10,17 @@ from gtsam import Pose3
 from markerless_slam.core.camera import Camera
 from markerless_slam.core.geometry import Array, from_xyz_rpy, levelled
 from markerless_slam.core.mesh import Mesh
-from markerless_slam.core.team_file import Member, MemberType, TagMount, Team
+from markerless_slam.core.team_file import LooseTags, Member, MemberType, TagMount, Team
 from markerless_slam.sim import driving, texture
 from markerless_slam.sim.cad import BUILT_IN, Cad
 from markerless_slam.sim.props import printed_tag, strut
 from markerless_slam.sim.renderer import Body, Light, Material, Scene, Shadow, sun_direction
-from markerless_slam.sim.scenario import Scenario
+from markerless_slam.sim.scenario import LANDER_TAGS, ROVER_TAGS, Scenario, TagPost
 from markerless_slam.sim.terrain import Terrain, lit_ground
 
 FOCAL_PER_WIDTH = 1000 / 1280
 FOCAL_ERROR, HEAD_ERROR, CAD_ERROR = 0.001, math.radians(0.1), 0.001
+POST_HEIGHT = 0.8
 DUSTY = Material(dust=0.25)
 
 
@@ -63,19 +64,27 @@ class Rover:
 class World:
     def __init__(self, scenario: Scenario, seed: int) -> None:
         self.scenario, self._seed = scenario, seed
-        self.team = _team(scenario)
         self.rover_cad = Cad(BUILT_IN / "rover.urdf")
         self.nominal_camera = Camera.centred(scenario.width, scenario.height, FOCAL_PER_WIDTH * scenario.width)
         rng = self.rng("world")
         self._terrain = Terrain(self.rng("terrain"))
-        self._light = Light(sun_direction(rng.uniform(0, math.tau), math.radians(scenario.sun_elevation)))
+        bearing = rng.uniform(0, math.tau)  # drawn in any case, so that setting the sun changes nothing else
+        bearing = bearing if scenario.sun_bearing is None else math.radians(scenario.sun_bearing)
+        self._light = Light(sun_direction(bearing, math.radians(scenario.sun_elevation)))
         lean = rng.uniform(0, math.tau)
         rpy = 0.05 * math.cos(lean), 0.05 * math.sin(lean), rng.uniform(0, math.tau)
         self.world_T_lander = from_xyz_rpy((0, 0, float(self._terrain.height(np.zeros(2)))), rpy)
         self.team_T_world = levelled(self.world_T_lander).inverse()
+        self._posts = [Body(_post(tag), self._world_T_tag(tag), DUSTY) for tag in scenario.tags]
+        self.team_T_tags = {tag.id: self.team_T_world * self._world_T_tag(tag) for tag in scenario.tags}
+        self.team = _team(scenario, self.team_T_tags)
         self._lander = self._built("lander", [Cad(BUILT_IN / "lander.urdf").rigid], rng)
 
-        drives = {name: driving.drive(plan, scenario, self._terrain, rng) for name, plan in scenario.rovers.items()}
+        drives = self._drives(rng)
+        # The rocks keep off the first day's routes, and stay where they are.
+        self._routes = [drive.positions[::20, :2] for drive in drives.values()]
+        if scenario.day > 1:
+            drives = self._drives(rng := self.todays_rng("world"))
         positions = {"lander": np.zeros(3)} | {name: drive.positions for name, drive in drives.items()}
         self.rovers = {
             name: Rover(
@@ -91,12 +100,15 @@ class World:
     def rng(self, purpose: str) -> np.random.Generator:
         return np.random.default_rng([self._seed, *purpose.encode()])
 
+    def todays_rng(self, purpose: str) -> np.random.Generator:
+        return self.rng(purpose if self.scenario.day == 1 else f"{purpose} on day {self.scenario.day}")
+
     def scene(self, index: int) -> Scene:
         bodies = [Body(self._lander, self.world_T_lander, DUSTY)]
         for rover in self.rovers.values():
             mesh = Mesh.join([rover.mesh, *self.rover_cad.attachments(rover.joints(index, true=True))])
             bodies.append(Body(mesh, rover.drive.world_T_body(index), DUSTY))
-        return Scene(self._light, self._grain, bodies, self._ground)
+        return Scene(self._light, self._grain, bodies + self._posts, self._ground)
 
     def world_T_camera(self, name: str, side: str, index: int) -> Pose3:
         rover = self.rovers[name]
@@ -109,9 +121,16 @@ class World:
 
     @cached_property
     def _ground(self) -> tuple[Body, Shadow]:
-        routes = [rover.drive.positions[::20, :2] for rover in self.rovers.values()]
         pad = np.mgrid[-1.5:1.6:0.5, -1.5:1.6:0.5].reshape(2, -1).T
-        return lit_ground(self._terrain.mesh(np.vstack([pad, *routes])), self._light)
+        return lit_ground(self._terrain.mesh(np.vstack([pad, *self._routes])), self._light)
+
+    def _drives(self, rng: np.random.Generator) -> dict[str, driving.Drive]:
+        plans = self.scenario.rovers
+        return {name: driving.drive(plan, self.scenario, self._terrain, rng) for name, plan in plans.items()}
+
+    def _world_T_tag(self, tag: TagPost) -> Pose3:
+        z = float(self._terrain.height(np.array([tag.x, tag.y]))) + POST_HEIGHT
+        return from_xyz_rpy((tag.x, tag.y, z), (math.pi / 2, 0, math.radians(tag.facing + 90)))
 
     def _built(self, name: str, parts: list[Mesh], rng: np.random.Generator) -> Mesh:
         """Return a member as it left the workshop: tagged, and not quite the size of its drawing."""
@@ -120,11 +139,27 @@ class World:
         return Mesh.join([*parts, *tags]).scaled(rng.normal(1, CAD_ERROR, 3))
 
 
-def _team(scenario: Scenario) -> Team:
-    members = {"lander": Member("lander", tuple(range(8)))}
+def _team(scenario: Scenario, team_T_tags: dict[int, Pose3]) -> Team:
+    members = {"lander": Member("lander", tuple(range(LANDER_TAGS)))}
     for index, name in enumerate(scenario.rovers):
-        members[name] = Member("rover", tuple(range(8 + 4 * index, 12 + 4 * index)))
-    return Team(members, dict(TYPES), "lander")
+        first = LANDER_TAGS + ROVER_TAGS * index
+        members[name] = Member("rover", tuple(range(first, first + ROVER_TAGS)))
+    loose = tuple(_listed(tag, team_T_tags[tag.id]) for tag in scenario.tags)
+    return Team(members, dict(TYPES), None if any(tag.surveyed for tag in scenario.tags) else "lander", loose)
+
+
+def _listed(tag: TagPost, team_T_tag: Pose3) -> LooseTags:
+    if not tag.surveyed:
+        return LooseTags((tag.id,), tag.size)
+    x, y, z, roll, pitch, yaw = np.round([*team_T_tag.translation(), *team_T_tag.rotation().rpy()], 3).tolist()
+    return LooseTags((tag.id,), tag.size, (x, y, z), (roll, pitch, yaw))
+
+
+def _post(tag: TagPost) -> Mesh:
+    """Return a printed tag with a plain back, on its post."""
+    face, grey = printed_tag(tag.id, tag.size), np.full(3, 0.3)
+    back = Mesh.flat(face.triangles[:, ::-1] - (0, 0, 0.005), grey)
+    return Mesh.join([face, back, strut(np.array([0, -POST_HEIGHT, -0.03]), np.array([0, 0, -0.03]), 0.02, grey)])
 
 
 def _arm() -> list[Mesh]:

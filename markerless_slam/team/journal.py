@@ -2,14 +2,15 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from markerless_slam.core import codec
-from markerless_slam.core.errors import reading
+from markerless_slam.core.errors import InputError, reading
 from markerless_slam.core.messages import Blob
 from markerless_slam.core.records import Record
 from markerless_slam.core.team_file import Team
+from markerless_slam.team.log import Log
 
 FILE_NAME = "journal.db"
 FORMAT = 1
@@ -62,20 +63,41 @@ def remove_journal(path: Path) -> None:
         Path(f"{path}{suffix}").unlink(missing_ok=True)
 
 
+def find_journals(folder: Path) -> list[Path]:
+    return sorted([*folder.glob(FILE_NAME), *folder.glob(f"*/{FILE_NAME}")])
+
+
 def read_journal(path: Path) -> tuple[Team, list[Record]]:
     """Return the team and the records, in the order in which the robot came to hold them."""
+    with _opened(path) as database:
+        (team,) = (codec.decode(data, Team) for (data,) in database.execute("SELECT data FROM team"))
+        rows = database.execute("SELECT data FROM records ORDER BY arrival")
+        return team, [codec.decode(data, Record) for (data,) in rows]
+
+
+def read_journals(paths: list[Path]) -> tuple[Team, list[Record]]:
+    """Return all that the journals of one team hold between them, each record once."""
+    journals, log = [read_journal(path) for path in paths], Log()
+    for path, (team, _) in zip(paths, journals, strict=True):
+        if (team.members.keys(), team.reference) != (journals[0][0].members.keys(), journals[0][0].reference):
+            raise InputError(f"{path}: is of another team than {paths[0]}")
+    return journals[0][0], [record for _, records in journals for record in records if log.accept(record)]
+
+
+def read_blobs(path: Path) -> Iterator[Blob]:
+    with _opened(path) as database:
+        yield from (Blob(data) for (data,) in database.execute("SELECT data FROM blobs"))
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[sqlite3.Connection]:
     with (
         reading(path, sqlite3.Error),
         closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database,
     ):
-
-        def column(query: str) -> Iterator[bytes]:
-            return (row[0] for row in database.execute(query))
-
         found = database.execute("PRAGMA user_version").fetchone()[0]
         if found != FORMAT:
             raise ValueError(
                 f"journal format {found} needs a newer markerless-slam" if found > FORMAT else "not a journal"
             )
-        (team,) = (codec.decode(data, Team) for data in column("SELECT data FROM team"))
-        return team, [codec.decode(data, Record) for data in column("SELECT data FROM records ORDER BY arrival")]
+        yield database

@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 
 from markerless_slam.core import codec
 from markerless_slam.core.messages import Blob, Packet
-from markerless_slam.core.records import AnyFact, Record, Run
+from markerless_slam.core.records import AnyFact, Record, Run, Sequel
 from markerless_slam.core.team_file import Team
 from markerless_slam.team.journal import Journal
 from markerless_slam.team.log import Log
@@ -56,14 +56,20 @@ class Peer:
     def __init__(self, run: Run, team: Team, journal: Journal) -> None:
         self.run, self.log, self.journal = run, Log(), journal
         self._robots = set(team.robots)
+        self._earlier: set[Run] = set()  # a saved map may hold robots that are not in the team
         self._wanted: dict[bytes, None] = {}
         self._asked: set[Run] = set()
         self._complained = False
 
     def publish(self, fact: AnyFact) -> tuple[Record, Packet]:
         record = self.log.append(self.run, fact)
-        self.journal.add_record(record)
+        self._hold(record)
         return record, _packet(Records([record]))
+
+    def adopt(self, record: Record) -> None:
+        """Hold a record of a saved map as if a teammate had sent it."""
+        if self.log.accept(record):
+            self._hold(record)
 
     def fetch(self, digest: bytes) -> Blob | Packet:
         if blob := self.journal.blob(digest):
@@ -110,13 +116,18 @@ class Peer:
     def _keep(self, record: Record) -> bool:
         kept = self._is_foreign(record.run) and self.log.accept(record)
         if kept:
-            self.journal.add_record(record)
+            self._hold(record)
         return kept
 
+    def _hold(self, record: Record) -> None:
+        self.journal.add_record(record)
+        if isinstance(record.fact, Sequel):
+            self._earlier.update(record.fact.runs)
+
     def _is_foreign(self, run: Run) -> bool:
-        if run.robot not in self._robots:
+        if not (is_known := run.robot in self._robots or run in self._earlier):
             self._complain(f"dropping the records of {run.robot!r}, which is no robot in the team file")
-        return run != self.run and run.robot in self._robots
+        return run != self.run and is_known
 
     def _complain(self, text: str) -> None:
         if not self._complained:

@@ -1,0 +1,70 @@
+"""Refused measurements that agree with each other may be right, and the graph wrong."""
+
+from collections import Counter, deque
+from collections.abc import Hashable
+
+import numpy as np
+
+from markerless_slam.core.records import Loop, Verdict, Veto
+from markerless_slam.core.sightings import LOOSE_TAG, TAG
+from markerless_slam.graph.faults import cheapest_fault
+from markerless_slam.graph.links import GATE, PREDICTION_INFLATION, Link
+from markerless_slam.graph.team_graph import Key, TeamGraph
+
+RECENT_REFUSALS = 16
+MARGIN = 2  # witnesses must outnumber what they overturn by this much
+AGREEMENT = 22.5  # squared Mahalanobis distance; honest pairs exceed it once in 1,000
+# A loose tag may have been moved, or have a twin, so alone it overturns nothing.
+MOST_PER_LOOSE_TAG = 2
+DRIFT_GATE = 5**2 * GATE
+
+
+class Appeal:
+    def __init__(self, graph: TeamGraph) -> None:
+        self._graph = graph
+        self._refused: deque[tuple[Key, str | None]] = deque(maxlen=RECENT_REFUSALS)
+
+    def hear(self, key: Key, target: str | None) -> list[Verdict | Veto]:
+        """Take note of a refusal. If it completes a case, return the records that accept it and its fellows."""
+        graph, fact = self._graph, self._graph.measurements[key]
+        # A shape may be a look-alike's, or be flipped in the same way time after time.
+        if not (isinstance(fact, Loop) or (fact.source == TAG and fact.oriented)):
+            return []
+        self._refused.append((key, target))
+        witnesses: dict[tuple[Key, str | None], Link] = {}
+        for each in reversed(self._refused):
+            link = graph.link(*each) if each[0][0] == key[0] and not graph.is_accepted(each[0]) else None
+            if link and link.oriented and all(self._agree(link, other) for other in witnesses.values()):
+                witnesses[each] = link
+        count, links = self._independent([each for each, _ in witnesses]), list(witnesses.values())
+        fault = cheapest_fault(graph, links) if count > MARGIN else None
+        if fault is None or count < fault.weight + MARGIN:
+            return []
+        for each in witnesses:
+            self._refused.remove(each)
+        verdicts = [Verdict(link.stamp, each[1], True, whom) for (each, whom), link in witnesses.items()]
+        # A small disagreement is drift that the covariances understated, and is best spread along the track.
+        is_drift = not fault.is_blind and np.median([link.surprise(graph.solver) for link in links]) < DRIFT_GATE
+        return [*verdicts, *([] if is_drift else fault.vetoes)]
+
+    def _agree(self, first: Link, second: Link) -> bool:
+        """Tell whether the two close a cycle with the graph's paths between their observers and their targets."""
+        graph, ends = self._graph, (first.observer, first.target, second.observer, second.target)
+        if not all(graph.solver.connected(ends[0].node, end.node) for end in ends):
+            return False
+        near, far = graph.relative(first.observer, second.observer), graph.relative(first.target, second.target)
+        near, far = (each.widened((PREDICTION_INFLATION - 1) * each.covariance) for each in (near, far))
+        around = first.observer_T_target * far * second.observer_T_target.inverse()
+        return around.widened(near.covariance).mahalanobis_squared(near.pose) < AGREEMENT
+
+    def _independent(self, keys: list[Key]) -> int:
+        """Count witnesses. Those that share a frame, at either end, may share their mistake."""
+        facts, seen = [self._graph.measurements[key] for key in keys], Counter[Hashable]()
+        for fact in facts:
+            if isinstance(fact, Loop):
+                seen[fact.other, fact.other_stamp] = 1
+            elif fact.type == LOOSE_TAG and fact.target not in self._graph.surveyed:
+                seen[fact.target] = min(seen[fact.target] + 1, MOST_PER_LOOSE_TAG)
+            else:
+                seen[fact.target] += 1
+        return min(seen.total(), len({fact.stamp for fact in facts}))

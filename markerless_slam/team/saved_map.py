@@ -1,0 +1,48 @@
+"""A result folder's journals, as the map that a later mission starts in."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from markerless_slam.core.errors import InputError
+from markerless_slam.core.messages import Blob
+from markerless_slam.core.records import Place, Record, Sequel, Step
+from markerless_slam.core.team_file import Team
+from markerless_slam.team.journal import find_journals, read_blobs, read_journals
+
+
+@dataclass(frozen=True)
+class SavedMap:
+    team: Team
+    records: list[Record]
+    journals: list[Path]
+
+    @classmethod
+    def load(cls, folder: Path, out: Path | None = None) -> "SavedMap":
+        """Refuse an `out` whose results would take the place of the map's."""
+        if not folder.is_dir():
+            raise InputError(f"{folder}: is no folder; a map is the output folder of an earlier replay or run")
+        if not (journals := find_journals(folder)):
+            raise InputError(f"{folder}: holds no journal; a map is the output folder of an earlier replay or run")
+        homes = {home for path in journals for home in (path.parents[0].resolve(), path.resolve().parents[1])}
+        if out and out.resolve() in {folder.resolve(), *homes}:
+            raise InputError(f"{out}: holds the map, which is never written over; choose another output folder")
+        team, records = read_journals(journals)
+        if not any(isinstance(record.fact, Step) for record in records):
+            raise InputError(f"{folder}: holds no track, so is no map")
+        return cls(team, records, journals)
+
+    @property
+    def sequel(self) -> Sequel:
+        """Return the fact with which a run says that it starts in this map."""
+        earlier = [record.fact for record in self.records if isinstance(record.fact, Sequel)]
+        runs = {record.run for record in self.records}.difference(*(each.runs for each in earlier))
+        return Sequel(0.0, max((each.mission + 1 for each in earlier), default=0), tuple(sorted(runs)), self.team)
+
+    @property
+    def places(self) -> list[Record]:
+        return [record for record in self.records if isinstance(record.fact, Place)]
+
+    def blobs(self) -> Iterator[Blob]:
+        for path in self.journals:
+            yield from read_blobs(path)
