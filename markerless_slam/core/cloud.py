@@ -15,6 +15,9 @@ class Cloud(Struct, frozen=True, array_like=True):
     spacing: float
     up: Array
 
+    def select(self, chosen: Array) -> "Cloud":
+        return Cloud(self.points[chosen], self.colours[chosen], self.spacing, self.up)
+
     def moved(self, new_T_old: Pose3) -> "Cloud":
         points = transform(new_T_old, self.points).astype(np.float32)
         return Cloud(points, self.colours, self.spacing, new_T_old.rotation().rotate(self.up))

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from markerless_slam.core.cloud import Cloud
-from markerless_slam.core.messages import Picture
+from markerless_slam.core.messages import Blob, Picture
 from markerless_slam.core.records import Loop, Sighting
 from markerless_slam.core.trajectory import Trajectory
 from markerless_slam.graph.missions import TODAY
 from markerless_slam.graph.team_graph import Key, TeamGraph
 from markerless_slam.robot.back_end import BackEnd
+from markerless_slam.robot.joint_map import JointMap
 
 
 @dataclass(frozen=True)
@@ -55,11 +56,15 @@ class Outcome:
                 (by_frame[key], each) for each in history.pictures if (key := _identity(each.sighting)) in by_frame
             ]
             sightings += judged
-        # A robot holds a teammate's cloud only if it has matched against it.
-        clouds = {digest: cloud for back_end in back_ends for digest, cloud in back_end.clouds()}
+
+        def blob(digest: bytes) -> Blob | None:
+            """A robot holds a teammate's cloud only if it has asked for it."""
+            return next(filter(None, (back_end.blob(digest) for back_end in back_ends)), None)
+
+        clouds = JointMap(graph, back_ends[0].submaps, blob).clouds()
         sightings.sort(key=lambda each: each.sighting.stamp)
         frames_with = {back_end.run.robot: back_end.history.frames_with for back_end in back_ends}
-        return cls(graph, tracks, sightings, list(clouds.values()), pictures, frames_with)
+        return cls(graph, tracks, sightings, clouds, pictures, frames_with)
 
     @classmethod
     def of_graph(cls, graph: TeamGraph, online: dict[str, Trajectory]) -> "Outcome":

@@ -6,8 +6,6 @@ from dataclasses import dataclass, field
 
 from gtsam import Pose3
 
-from markerless_slam.core import codec
-from markerless_slam.core.cloud import Cloud
 from markerless_slam.core.measurements import Measurement
 from markerless_slam.core.messages import Blob, BlobWanted, LocalPose, Message, Outlook, Packet, Picture, TeamPose, Tick
 from markerless_slam.core.records import Blind, Fact, Place, Record, Run, Sighting, Submap, Veto
@@ -72,12 +70,13 @@ class BackEnd:
         self._journal.commit()
         return messages
 
-    def clouds(self, tied_to: int | None = None) -> Iterator[tuple[bytes, Cloud]]:
-        """Yield the submap clouds that this robot holds, in the team frame, each after its digest."""
-        for run, submap in self.submaps:
-            anchor, blob = self.graph.anchor(run, submap.stamp), self._journal.blob(submap.cloud)
-            if anchor and blob and (tied_to is None or self.graph.solver.connected(anchor.node, tied_to)):
-                yield submap.cloud, codec.decode(blob.data, Cloud).moved(self.graph.team_T_body(anchor))
+    def blob(self, digest: bytes) -> Blob | None:
+        return self._journal.blob(digest)
+
+    def want_clouds(self) -> None:
+        """Have the coming ticks ask teammates for the submap clouds that this robot lacks."""
+        for _, submap in self.submaps:
+            self._peer.fetch(submap.cloud)
 
     def _start_in(self, saved: SavedMap) -> None:
         """Teammates hear of the sequel by catch-up, and so would one that lacks the map."""

@@ -14,6 +14,7 @@ from markerless_slam.core.messages import LocalPose, Message, TeamPose, Tick
 from markerless_slam.core.records import Sighting
 from markerless_slam.graph.tracks import Anchor
 from markerless_slam.robot.back_end import BackEnd
+from markerless_slam.robot.joint_map import JointMap
 from markerless_slam.robot.units import SightingUnit
 from markerless_slam.ros import conversion
 from markerless_slam.ros.node import UnitNode
@@ -51,6 +52,7 @@ class SightingOutputs:
 class GraphOutputs:
     def __init__(self, node: UnitNode, back_end: BackEnd) -> None:
         self._back_end, self._graph = back_end, back_end.graph
+        self._joint_map = JointMap(back_end.graph, back_end.submaps, back_end.blob)
         self._map_frame, self._odom_frame = node.setting("map_frame", "map"), _odom_frame(node)
         self._pose = node.create_publisher(PoseWithCovarianceStamped, "pose", 50)
         self._tf = node.create_publisher(TFMessage, "/tf", 100)
@@ -107,6 +109,6 @@ class GraphOutputs:
             self._markers.publish(MarkerArray(markers=[marker for pair in markers for marker in pair]))
         self._ticks += 1
         if self._ticks % TICKS_PER_CLOUD == 0 and self._cloud.get_subscription_count():
-            clouds = [cloud for _, cloud in self._back_end.clouds(own_node)]
-            if clouds:
+            self._back_end.want_clouds()
+            if clouds := self._joint_map.clouds(own_node):
                 self._cloud.publish(conversion.point_cloud(top, clouds))
