@@ -12,7 +12,7 @@ from markerless_slam.core.records import Sighting
 MEMORY_SECONDS, MOST_VIEWS = 20.0, 24
 NEW_VIEW_METRES = 0.3
 ODOMETRY_RADIANS = 0.02
-AGREES, DISAGREES = 11.3, 40.0  # squared Mahalanobis distances of rotations
+AGREES, DISAGREES = 11.3, 25.0  # squared Mahalanobis distances of rotations
 
 
 class Flips:

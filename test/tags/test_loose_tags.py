@@ -50,17 +50,17 @@ def test_an_id_seen_twice_is_reported_once_and_then_ignored(monkeypatch):
     assert sight(monkeypatch, stage, 1.0, camera, (7, TAG)) == []
 
 
-@pytest.mark.parametrize(("direction", "is_settled"), [((0, 1, 0), True), ((-0.4, -0.3, 0), False)])
+@pytest.mark.parametrize(("direction", "is_settled"), [((0.8, -0.6, 0), True), ((-0.3, -0.4, 0), False)])
 def test_driving_past_a_far_tag_settles_its_rotation_and_driving_at_it_does_not(monkeypatch, direction, is_settled):
     rng, settled = np.random.default_rng(0), []
     for _ in range(15):
         stage, flips = Tags(TEAM, "a"), Flips()
         for stamp in range(8):
-            camera = look_at(np.array([6.0, 4.5, 0.8]) - 0.3 * stamp * np.array(direction), TAG.translation())
+            camera = look_at(np.array([4.5, 6.0, 0.8]) + 0.4 * stamp * np.array(direction), TAG.translation())
             (sighting,) = sight(monkeypatch, stage, float(stamp), camera, (7, TAG), rng=rng)
             final = flips.settle(sighting, camera)
             assert not final.oriented or close(final.body_T_target.pose, camera.between(TAG), 0.8, 0.35)
-        settled.append(final.oriented)
+        settled.append(final.oriented and not sighting.oriented)
     assert np.mean(settled) > 0.8 if is_settled else np.mean(settled) < 0.2
 
 
