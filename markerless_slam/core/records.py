@@ -88,7 +88,7 @@ class Blind(Fact, frozen=True):
 
 
 class Veto(Fact, frozen=True):
-    """Anyone's finding that a sighting or loop of `run` is false or, without `sequence`, that its track breaks here."""
+    """Anyone's finding that a sighting, loop or sequel of `run` is false, or else that its track breaks here."""
 
     run: Run
     sequence: int | None = None

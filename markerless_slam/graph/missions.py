@@ -1,6 +1,7 @@
 """Which runs drove together. Stamps cannot tell, since a saved map's may overlap today's."""
 
 import math
+from collections.abc import Iterable
 
 from markerless_slam.core.records import Run, Sequel
 from markerless_slam.core.team_file import Team
@@ -11,18 +12,16 @@ TODAY = math.inf
 class Missions:
     """Earlier missions are numbered from 0. A run that no sequel lists is today's."""
 
-    def __init__(self, team: Team) -> None:
+    def __init__(self, team: Team, sequels: Iterable[Sequel] = ()) -> None:
+        """Of two sequels that give one mission different teams, the first counts."""
         self._numbers: dict[Run, float] = {}
         self._teams: dict[float, Team] = {TODAY: team}
-        self._authors: dict[float, Run] = {}
+        for sequel in sequels:
+            self._numbers |= {run: min(self.of(run), sequel.mission) for run in sequel.runs}
+            self._teams.setdefault(sequel.mission, sequel.team)
 
-    def add(self, author: Run, sequel: Sequel) -> bool:
-        """Return whether this is news. Where sequels disagree, the outcome does not depend on their order."""
-        before = dict(self._numbers), dict(self._teams)
-        self._numbers |= {run: min(self.of(run), sequel.mission) for run in sequel.runs}
-        if author <= self._authors.get(sequel.mission, author):
-            self._authors[sequel.mission], self._teams[sequel.mission] = author, sequel.team
-        return before != (self._numbers, self._teams)
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Missions) and vars(self) == vars(other)
 
     def of(self, run: Run) -> float:
         return self._numbers.get(run, TODAY)

@@ -28,6 +28,7 @@ class TeamGraph:
         self.blind_spells: dict[Run, list[Blind]] = defaultdict(list)
         self.cuts: dict[Run, set[float]] = defaultdict(set)
         self.repeated: set[str] = set()  # landmarks of which there are several
+        self._sequels: dict[Key, Sequel] = {}
         self._vetoed: set[Key] = set()
         self._team_T_world: dict[int, Pose3] = {}
         self._waiting: dict[Key, None] = {}
@@ -70,8 +71,10 @@ class TeamGraph:
                     self.cuts[fact.run].add(fact.stamp)
                 else:
                     self._vetoed.add((fact.run, fact.sequence))
+                    self._sort_missions()
             case Sequel():
-                self._outdated |= self.missions.add(record.run, fact)
+                self._sequels[record.run, record.sequence] = fact
+                self._sort_missions()
 
     def update(self) -> None:
         self._use_waiting()
@@ -185,6 +188,11 @@ class TeamGraph:
 
     def _first_knot(self, robot: str, mission: float) -> int | None:
         return tracks[0].nodes[0] if (tracks := self.tracks_of(robot, mission)) else None
+
+    def _sort_missions(self) -> None:
+        missions = Missions(self.team, (self._sequels[key] for key in sorted(self._sequels.keys() - self._vetoed)))
+        self._outdated |= missions != self.missions
+        self.missions = missions
 
     def _start_afresh(self) -> None:
         """Start from the latest verdicts, since a withdrawn factor may have been all that joined two parts."""

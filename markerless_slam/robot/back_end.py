@@ -8,7 +8,7 @@ from gtsam import Pose3
 
 from markerless_slam.core.measurements import Measurement
 from markerless_slam.core.messages import Blob, BlobWanted, LocalPose, Message, Outlook, Packet, Picture, TeamPose, Tick
-from markerless_slam.core.records import Blind, Fact, Place, Record, Run, Sighting, Submap, Veto
+from markerless_slam.core.records import Blind, Fact, Place, Record, Run, Sequel, Sighting, Submap, Verdict, Veto
 from markerless_slam.core.team_file import Team
 from markerless_slam.graph.bursts import Bursts
 from markerless_slam.graph.flips import Flips
@@ -100,17 +100,23 @@ class BackEnd:
                 self._judge.submit(record)
             elif isinstance(record.fact, Veto):
                 self._judge.reopen()
+            elif isinstance(record.fact, Sequel) and self.run in record.fact.runs:
+                # This run has not ended, so the teammate has only restarted, and is still in the same mission.
+                yield self._declare(Veto(record.fact.stamp, record.run, record.sequence))
         self.graph.update()
         while decided := self._judge.next_decision():
-            for record, packet in map(self._peer.publish, decided[1]):
-                self.graph.add(record)
-                yield packet
+            yield from map(self._declare, decided[1])
             self.graph.update()
         for record in records:
             if isinstance(record.fact, Submap):
                 if record.run == self.run:
                     yield from find_overlaps(self.graph, self.run, record.fact, self.submaps)
                 self.submaps.append((record.run, record.fact))
+
+    def _declare(self, finding: Verdict | Veto) -> Packet:
+        record, packet = self._peer.publish(finding)
+        self.graph.add(record)
+        return packet
 
     def _sight(self, sighting: Sighting) -> Sequence[Message]:
         nearest = min(self._poses, key=lambda pose: abs(pose.stamp - sighting.stamp), default=None)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from markerless_slam.core.errors import InputError
 from markerless_slam.core.messages import Blob
-from markerless_slam.core.records import Place, Record, Sequel, Step
+from markerless_slam.core.records import Place, Record, Sequel, Step, Veto
 from markerless_slam.core.team_file import Team
 from markerless_slam.team.journal import find_journals, read_blobs, read_journals
 
@@ -35,7 +35,9 @@ class SavedMap:
     @property
     def sequel(self) -> Sequel:
         """Return the fact with which a run says that it starts in this map."""
-        earlier = [record.fact for record in self.records if isinstance(record.fact, Sequel)]
+        vetoed = {(each.fact.run, each.fact.sequence) for each in self.records if isinstance(each.fact, Veto)}
+        facts = (record.fact for record in self.records if (record.run, record.sequence) not in vetoed)
+        earlier = [fact for fact in facts if isinstance(fact, Sequel)]
         runs = {record.run for record in self.records}.difference(*(each.runs for each in earlier))
         return Sequel(0.0, max((each.mission + 1 for each in earlier), default=0), tuple(sorted(runs)), self.team)
 

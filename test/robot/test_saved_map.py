@@ -36,10 +36,13 @@ def loop(life, other):
     return Loop(5.0, "place", Run(*other), 2.0, UncertainPose(truth(life, 5).between(truth(other, 2)), SEEN))
 
 
-def mission(folder, facts, saved=None, without_map=()):
-    """Drive each life in turn, so that a sighting comes before its target's track."""
-    members = {life[0]: Member("rover") for life in facts} | {"lander": Member("lander")}
-    team, ends = Team(members, {"lander": MemberType(static=True), "rover": MemberType()}, "lander"), {}
+def mission(folder, facts, saved=None, without_map=(), driving=None):
+    """Drive each life in turn, so that a sighting comes before its target's track. Some may be `driving` already."""
+    members = {life[0]: Member("rover") for life in [*facts, *(driving or ())]} | {"lander": Member("lander")}
+    team, ends = (
+        Team(members, {"lander": MemberType(static=True), "rover": MemberType()}, "lander"),
+        dict(driving or {}),
+    )
     for life in facts:
         given = SavedMap.load(saved) if saved and life not in without_map else None
         ends[life] = BackEnd(team, Run(*life), Journal(folder / life[0] / "journal.db", team), given)
@@ -52,7 +55,7 @@ def mission(folder, facts, saved=None, without_map=()):
     for life, own in facts.items():
         for message in *steps_along([truth(life, stamp) for stamp in range(8)]), *own:
             give(life, message)
-    for life in [*facts] * 3:
+    for life in [*ends] * 3:
         give(life, Tick())
     for end in ends.values():
         end.graph.converge()
@@ -74,6 +77,15 @@ def test_three_days_share_the_first_ones_frame_and_sightings_keep_to_their_day(t
         assert is_true(end, "b2", LANDER)
         assert end.graph.tracks_of("c") == []
     assert is_true(mission(tmp_path / "3", {"b3": [loop("b3", "b2")]}, tmp_path / "2")["b3"], "b3", LANDER)
+
+
+def test_a_robot_that_restarts_from_its_journal_stays_in_its_teammates_mission(tmp_path):
+    teammate = mission(tmp_path / "1", {"a1": [sighting("a1", 1.0, "lander")], "b1": []})["a1"]
+    ends = mission(tmp_path / "2", {"b2": [sighting("b2", 3.0, "a1")]}, tmp_path / "1", driving={"a1": teammate})
+    for end in ends.values():
+        assert is_true(end, "a1", LANDER)
+        assert close(end.graph.team_T_body(end.graph.anchor(Run(*"b2"), 7)), LANDER.between(truth("b2", 7)), 0.01, 0.01)
+    assert SavedMap.load(tmp_path / "2").sequel.runs == (Run(*"a1"), Run(*"b1"), Run(*"b2"))
 
 
 def test_a_map_that_never_saw_its_reference_keeps_its_own_frame(tmp_path):

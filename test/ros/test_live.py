@@ -11,6 +11,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+import trimesh
 from gtsam import Pose3
 from helpers import COMMAND, close, random_pose
 from rosbags.highlevel import AnyReader
@@ -26,7 +27,7 @@ rclpy = pytest.importorskip("rclpy", reason="rclpy is not installed; `make test`
 from geometry_msgs.msg import PoseWithCovarianceStamped  # noqa: E402
 from nav_msgs.msg import Odometry, Path  # noqa: E402
 from rclpy.qos import DurabilityPolicy, QoSProfile  # noqa: E402
-from sensor_msgs.msg import CameraInfo, CompressedImage, Image, Imu  # noqa: E402
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image, Imu, PointCloud2  # noqa: E402
 from tf2_msgs.msg import TFMessage  # noqa: E402
 from visualization_msgs.msg import MarkerArray  # noqa: E402
 
@@ -39,6 +40,7 @@ OUTPUTS = {
     "pose": PoseWithCovarianceStamped,
     "path": Path,
     "markers": MarkerArray,
+    "map_cloud": PointCloud2,
     "sightings/image": Image,
 }
 PATIENCE = 180
@@ -70,46 +72,77 @@ def node(monkeypatch):
     rclpy.shutdown()
 
 
+class Field:
+    """Robots' processes, the bags that are played to them, and the last message of each that they publish."""
+
+    def __init__(self, node, mission):
+        self.robots, self.heard, self._node, self._mission = [], {}, node, mission
+
+    def start(self, name, *arguments):
+        command = [*COMMAND, "run", name, "--team", self._mission / "team.yaml", *arguments]
+        self.robots.append(subprocess.Popen(command, start_new_session=True))
+        for topic, kind in OUTPUTS.items():
+            self._node.create_subscription(kind, f"/{name}/{topic}", partial(self.heard.__setitem__, (name, topic)), 10)
+
+    def wait_until(self, condition):
+        deadline = time.monotonic() + PATIENCE
+        while not condition():
+            assert time.monotonic() < deadline
+            assert all(robot.poll() is None for robot in self.robots)
+            rclpy.spin_once(self._node, timeout_sec=0.05)
+
+    def play(self, messages, camera_nodes):
+        """`camera_nodes` counts those of one robot."""
+        publishers, heard = {}, self.heard
+        for topic, kind in {topic: kind for _, topic, kind, _ in messages}.items():
+            durability = DurabilityPolicy.TRANSIENT_LOCAL if topic == "/tf_static" else DurabilityPolicy.VOLATILE
+            publishers[topic] = self._node.create_publisher(kind, topic, QoSProfile(depth=500, durability=durability))
+        for topic, publisher in publishers.items():
+            is_camera = "left" in topic or "right" in topic
+            readers = camera_nodes * len(self.robots) if "/tf" in topic else camera_nodes if is_camera else 1
+            self.wait_until(lambda publisher=publisher, readers=readers: publisher.get_subscription_count() >= readers)
+
+        # Each frame waits for odometry's answer to the last, so the outcome does not hang on this computer's speed.
+        for stamp, topic, _, data in messages:
+            publishers[topic].publish(data)
+            if topic.endswith("right/image_raw/compressed"):
+                key = topic.split("/")[1], "odom"
+                self.wait_until(lambda key=key, stamp=stamp: key in heard and seconds(heard[key]) > stamp / 1e9 - 0.01)
+
+    def stop(self):
+        for robot in self.robots:
+            robot.send_signal(signal.SIGINT)
+        assert all(robot.wait(PATIENCE) == 0 for robot in self.robots)
+
+
 @pytest.fixture
-def robots(node, mission, tmp_path):
-    commands = ([*COMMAND, "run", name, "--team", mission / "team.yaml", "--out", tmp_path / name] for name in ROVERS)
-    processes = [subprocess.Popen(command, start_new_session=True) for command in commands]
-    yield processes
-    for process in processes:
+def field(node, mission):
+    yield (made := Field(node, mission))
+    for process in made.robots:
         if process.poll() is None:
             os.killpg(process.pid, signal.SIGKILL)
             process.wait()
 
 
-def test_each_robot_places_the_other(node, robots, mission, tmp_path):
-    def wait_until(condition):
-        deadline = time.monotonic() + PATIENCE
-        while not condition():
-            assert time.monotonic() < deadline
-            assert all(robot.poll() is None for robot in robots)
-            rclpy.spin_once(node, timeout_sec=0.05)
+def test_a_robot_starts_in_a_saved_map_and_shows_its_cloud(field, mission, replayed, tmp_path):
+    field.start("porter", "--map", replayed, "--without", "markerless,tags,submaps", "--out", tmp_path)
+    messages = recorded(mission / "porter")
+    field.play([each for each in messages if each[0] < messages[0][0] + 3.1e9], camera_nodes=2)
+    field.wait_until(lambda: ("porter", "pose") in field.heard and ("porter", "map_cloud") in field.heard)
+    pose = field.heard["porter", "pose"]
+    assert close(as_pose(pose.pose.pose), read_tum(mission / "truth" / "porter.tum").at(seconds(pose)), 0.1, 0.02)
+    assert field.heard["porter", "map_cloud"].width == pytest.approx(
+        len(trimesh.load(replayed / "map.ply").vertices), rel=0.02
+    )
+    field.stop()
+    assert len(read_tum(tmp_path / "porter" / "final.tum")) <= 16
 
-    heard = {}
+
+def test_each_robot_places_the_other(field, mission, tmp_path):
+    heard, wait_until = field.heard, field.wait_until
     for name in ROVERS:
-        for topic, kind in OUTPUTS.items():
-            node.create_subscription(
-                kind, f"/{name}/{topic}", partial(lambda key, m: heard.update({key: m}), (name, topic)), 10
-            )
-    messages = list(heapq.merge(*(recorded(mission / name) for name in ROVERS), key=lambda entry: entry[0]))
-    publishers = {}
-    for topic, kind in {topic: kind for _, topic, kind, _ in messages}.items():
-        durability = DurabilityPolicy.TRANSIENT_LOCAL if topic == "/tf_static" else DurabilityPolicy.VOLATILE
-        publishers[topic] = node.create_publisher(kind, topic, QoSProfile(depth=500, durability=durability))
-    readers = {topic: 10 if "/tf" in topic else 5 if "left" in topic or "right" in topic else 1 for topic in publishers}
-    wait_until(lambda: all(publishers[topic].get_subscription_count() >= count for topic, count in readers.items()))
-
-    # Each frame waits for odometry's answer to the last, so the outcome does not hang on this computer's speed.
-    for stamp, topic, _, data in messages:
-        publishers[topic].publish(data)
-        if topic.endswith("right/image_raw/compressed"):
-            key = topic.split("/")[1], "odom"
-            wait_until(lambda key=key, stamp=stamp: key in heard and seconds(heard[key]) > stamp / 1e9 - 0.01)
-
+        field.start(name, "--out", tmp_path / name)
+    field.play(list(heapq.merge(*(recorded(mission / name) for name in ROVERS), key=lambda entry: entry[0])), 5)
     truth = {name: read_tum(mission / "truth" / f"{name}.tum") for name in ROVERS}
 
     def has_placed(name, other):
@@ -126,9 +159,7 @@ def test_each_robot_places_the_other(node, robots, mission, tmp_path):
         pose = heard[name, "pose"]
         assert close(as_pose(pose.pose.pose), truth[name].at(seconds(pose)), 0.25, 0.05)
 
-    for robot in robots:
-        robot.send_signal(signal.SIGINT)
-    assert [robot.wait(PATIENCE) for robot in robots] == [0, 0]
+    field.stop()
     for name, other in (ROVERS, ROVERS[::-1]):
         assert {record.run.robot for record in read_journal(tmp_path / name / name / "journal.db")[1]} == set(ROVERS)
         placed = read_tum(tmp_path / name / other / "final.tum")
