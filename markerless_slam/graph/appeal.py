@@ -14,8 +14,6 @@ from markerless_slam.graph.team_graph import Key, TeamGraph
 RECENT_REFUSALS = 16
 MARGIN = 2  # witnesses must outnumber what they overturn by this much
 AGREEMENT = 22.5  # squared Mahalanobis distance; honest pairs exceed it once in 1,000
-# A loose tag may have been moved, or have a twin, so alone it overturns nothing.
-MOST_PER_LOOSE_TAG = 2
 DRIFT_GATE = 5**2 * GATE
 
 
@@ -37,7 +35,7 @@ class Appeal:
             if link and link.oriented and all(self._agree(link, other) for other in witnesses.values()):
                 witnesses[each] = link
         count, links = self._independent([each for each, _ in witnesses]), list(witnesses.values())
-        fault = cheapest_fault(graph, links) if count > MARGIN else None
+        fault = cheapest_fault(graph, links) if count >= MARGIN else None
         if fault is None or count < fault.weight + MARGIN:
             return []
         for each in witnesses:
@@ -64,7 +62,7 @@ class Appeal:
             if isinstance(fact, Loop):
                 seen[fact.other, fact.other_stamp] = 1
             elif fact.type == LOOSE_TAG and fact.target not in self._graph.surveyed:
-                seen[fact.target] = min(seen[fact.target] + 1, MOST_PER_LOOSE_TAG)
+                seen[fact.target] = 1  # it may have been moved, or have a twin
             else:
                 seen[fact.target] += 1
         return min(seen.total(), len({fact.stamp for fact in facts}))

@@ -11,8 +11,10 @@ from markerless_slam.graph.links import Link
 from markerless_slam.graph.team_graph import TeamGraph
 from markerless_slam.graph.tracks import Anchor
 
-# What it costs to give up an accepted link, a step, and a step that odometry took blind or knows to be a guess.
-LINK, STEP, BLIND_STEP = 1000, 3000, 990
+# What it costs to give up an accepted link, a step, a step that odometry took blind or knows to be a guess, and one
+# that ends a spell long enough to carry the robot off.
+LINK, STEP, BLIND_STEP, LONG_BLIND_STEP = 1000, 3000, 990, 400
+LONG_SECONDS = 3.0
 NEVER = 10**7
 GUESS_METRES = 1.0
 
@@ -67,7 +69,7 @@ def cheapest_fault(graph: TeamGraph, witnesses: list[Link]) -> Fault | None:
         return None
     near = set(breadth_first_order(capacity - result.flow > 0, source, return_predecessors=False).tolist())
     cut = [edge for edge in edges if (edge.first in near) != (edge.second in near)]
-    weight = sum(-(-edge.cost // LINK) for edge in cut)
+    weight = sum(round(edge.cost / LINK) for edge in cut)
     return Fault([edge.veto for edge in cut if edge.veto], weight, any(edge.cost < LINK for edge in cut))
 
 
@@ -75,7 +77,8 @@ def _step_edge(graph: TeamGraph, run: Run, step: Step, first: int, second: int) 
     """A step would break where vision came back, and the longer it had been gone, the sooner."""
     spells = [spell for spell in graph.blind_spells[run] if step.start < spell.stamp <= step.stamp]
     if longest := max(spells, key=lambda spell: spell.stamp - spell.start, default=None):
-        discount = round(10 * min(max(longest.stamp - longest.start, 0.0), 30.0))
-        return _Edge(first, second, BLIND_STEP - discount, Veto(longest.stamp, run))
+        seconds = min(max(longest.stamp - longest.start, 0.0), 30.0)
+        cost = (BLIND_STEP if seconds < LONG_SECONDS else LONG_BLIND_STEP) - round(10 * seconds)
+        return _Edge(first, second, cost, Veto(longest.stamp, run))
     is_guess = np.trace(step.motion.covariance[3:, 3:]) > GUESS_METRES**2
     return _Edge(first, second, BLIND_STEP if is_guess else STEP, Veto((step.start + step.stamp) / 2, run))

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from markerless_slam.core.geometry import UncertainPose, from_xyz_rpy, isotropic
 from markerless_slam.core.messages import LocalPose
-from markerless_slam.core.records import Loop, Run, Sighting, Veto
+from markerless_slam.core.records import Blind, Loop, Run, Sighting, Veto
 from markerless_slam.core.sightings import LOOSE_TAG
 from markerless_slam.core.team_file import Team
 from markerless_slam.graph.offline import solve
@@ -31,8 +31,11 @@ def loop(stamp, error=None, other=None, stride=1.0):
     return Loop(float(stamp), "place", RUN, other, UncertainPose(seen, SEEN))
 
 
-def drive(measurements, told=None, blind=True, stride=1.0, path=None):
-    """Return the back end and its online poses. Odometry says `told` of the carrying, by default that it stood."""
+def drive(measurements, told=None, blind=(19, 20, 24), stride=1.0, path=None):
+    """Return the back end and its online poses. Odometry says `told` of the carrying, by default that it stood.
+
+    Vision drops out at the `blind` stamps: by default also at 24, which is not where the fault lies.
+    """
     steps, rng = steps_along([truth(stamp, stride) for stamp in range(KNOTS)]), np.random.default_rng(0)
     noise = [Pose3.Expmap(rng.normal(0, 1, 6) * np.repeat([0.0003, 0.003], 3)) for _ in steps]
     steps = [
@@ -44,9 +47,7 @@ def drive(measurements, told=None, blind=True, stride=1.0, path=None):
     for step in steps:
         for fact in step, *(each for each in measurements if each.stamp == step.stamp):
             back_end.handle(fact)
-        # Vision also drops out once at 24, which is not where the fault lies.
-        is_blind = blind and step.stamp in (CARRIED - 1, CARRIED, 24)
-        sensors = () if is_blind else ("vision",)
+        sensors = () if step.stamp in blind else ("vision",)
         back_end.handle(LocalPose(step.stamp, still, np.zeros(6), step.stamp, still, 0.0, Pose3(), sensors))
     return back_end, dict(back_end.history.online)
 
@@ -75,8 +76,14 @@ def test_three_loops_cut_the_blind_step_and_the_journal_gives_the_same_map(tmp_p
     assert again.trajectory("a").rows == pytest.approx(back_end.graph.trajectory("a").rows, abs=1e-3)
 
 
+def test_after_a_long_blind_spell_two_loops_do():
+    back_end, online = drive([loop(22), loop(23)], blind=(17, 18, 19, 20))
+    assert not close(online[22], truth(22), 5.0, 1.0)
+    assert is_true(back_end.graph)
+
+
 def test_without_a_blind_spell_it_takes_five():
-    _, online = drive([loop(stamp) for stamp in range(23, 29)], blind=False)
+    _, online = drive([loop(stamp) for stamp in range(23, 29)], blind=())
     assert not close(online[26], truth(26), 5.0, 1.0)
     assert close(online[27], truth(27), 0.06, 0.01)
 
@@ -105,6 +112,28 @@ FALSE = {
 @pytest.mark.parametrize("name", FALSE)
 def test_false_measurements_cut_nothing(name, tmp_path):
     told = UncertainPose(truth(CARRIED - 1).between(truth(CARRIED)), isotropic(0.001, 0.01))
-    back_end, _ = drive(FALSE[name], told, path=tmp_path / "journal.db")
+    back_end, _ = drive(FALSE[name], told, blind=(17, 18, 19, 20, 24), path=tmp_path / "journal.db")
     assert is_true(back_end.graph)
     assert not any(isinstance(record.fact, Veto) for record in read_journal(tmp_path / "journal.db")[1])
+
+
+def test_a_teammate_that_sees_the_carried_robots_tags_cuts_its_track_for_both():
+    team, parked = Team.of_robots(["a", "b"]), from_xyz_rpy((2, 6, 0), (0, 0, -1.0))
+    steps = steps_along([truth(stamp) for stamp in range(KNOTS)])
+    steps[CARRIED] = replace(steps[CARRIED], motion=UncertainPose(Pose3(), isotropic(0.001, 0.001)))
+    seen = [
+        Sighting(stamp, "tag", "robot", "a", UncertainPose(parked.between(truth(stamp)), SEEN))
+        for stamp in (2.5, 3.5, 20.2, 24.5, 25.5)
+    ]
+    ends = {name: BackEnd(team, Run(name, "test"), Journal(None, team)) for name in "ab"}
+    facts = [("a", fact) for fact in (*steps, Blind(20.0, 18.0))] + [
+        ("b", f) for f in (*steps_along([parked] * 30), *seen)
+    ]
+
+    def give(name, message):
+        for packet in ends[name].handle(message):
+            give("ab".replace(name, ""), packet)
+
+    for name, fact in sorted(facts, key=lambda entry: entry[1].stamp):
+        give(name, fact)
+    assert all(is_true(end.graph) for end in ends.values())
