@@ -1,7 +1,7 @@
 """Place recognition among all known places: the robot's own, its teammates' and a saved map's."""
 
 import math
-from collections import Counter, deque
+from collections import deque
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,13 +10,14 @@ from markerless_slam.core.geometry import Array
 from markerless_slam.core.measurements import StereoFrame
 from markerless_slam.core.messages import Blob, BlobWanted, LocalPose
 from markerless_slam.core.records import Loop, Place, Run
-from markerless_slam.places.features import LEAST_INLIERS, Features, verify
+from markerless_slam.places.features import Features
 from markerless_slam.places.schedule import Schedule
-from markerless_slam.places.vocabulary import SIGNATURE_CODES, Vocabulary, shorten
+from markerless_slam.places.signature import SIGNATURE_WORDS, Index
+from markerless_slam.places.verification import LEAST_INLIERS, verify
 
 SOURCE = "place"
 RECENT_KEYFRAMES = 10  # odometry ties these to a new one better than recognition could
-LEAST_VOTES = 6.0
+LEAST_VOTES = 3.0
 CANDIDATES_PER_RUN, MOST_RUNS = 2, 3
 MOST_ATTEMPTS = 256
 # A place stamped this far ahead of our frames comes from another day's clock, not from a running teammate.
@@ -49,7 +50,7 @@ class Places:
     """Holds signatures only. Features stay in the journal, and come back as answers to `BlobWanted`."""
 
     def __init__(self, robot: str) -> None:
-        self._vocabulary, self._schedule = Vocabulary(), Schedule()
+        self._index, self._schedule = Index(), Schedule()
         self._run = Run(robot, "")  # its id comes with the record of the first keyframe
         self._now = -math.inf
         self._spots: list[_Spot] = []
@@ -65,30 +66,31 @@ class Places:
         if not is_keyframe and not (self._schedule.wants_search(frame.stamp) and len(self._spots) > len(self._tied())):
             return []
         features = Features.of(frame)
-        self._schedule.tried(frame.stamp, blank := len(features.descriptors) < LEAST_INLIERS)
+        words = features.words
+        self._schedule.tried(frame.stamp, blank := len(words) < LEAST_INLIERS)
         if blank:
             return []
-        codes, blob = shorten(features.descriptors), Blob(codec.encode(features))
+        blob = Blob(codec.encode(features))
         if not is_keyframe:
             view = _Spot(self._run, frame.stamp, blob.digest, (math.inf, ""))
-            return [*self._look_up(view, codes, {view.digest: blob})]
+            return [*self._look_up(view, words, {view.digest: blob})]
         self._schedule.made_keyframe(odom_T_camera)
-        self._unrecorded[frame.stamp, blob.digest] = codes
-        return [blob, Place(frame.stamp, codes[:SIGNATURE_CODES], blob.digest)]
+        self._unrecorded[frame.stamp, blob.digest] = words
+        return [blob, Place(frame.stamp, words[:SIGNATURE_WORDS], blob.digest)]
 
     def recognise(self, run: Run, place: Place) -> list[BlobWanted]:
         """Learn the place of any record, and ask for the features of the loops that it promises."""
-        own_codes = self._unrecorded.pop((place.stamp, place.features), None) if run.robot == self._run.robot else None
+        own_words = self._unrecorded.pop((place.stamp, place.features), None) if run.robot == self._run.robot else None
         # Nobody is left to close a saved map's loops, whatever its stamps say.
-        is_saved = own_codes is None and (run.robot == self._run.robot or place.stamp > self._now + OTHER_CLOCK_SECONDS)
+        is_saved = own_words is None and (run.robot == self._run.robot or place.stamp > self._now + OTHER_CLOCK_SECONDS)
         spot = _Spot(run, place.stamp, place.features, (-math.inf if is_saved else place.stamp, run.robot))
-        if own_codes is not None:
+        if own_words is not None:
             self._run = run
-        codes = place.signature if own_codes is None else own_codes
-        wanted = self._look_up(spot, codes, {}) if self._recent or own_codes is not None else []
-        self._vocabulary.add(codes)
+        words = place.signature if own_words is None else own_words
+        wanted = self._look_up(spot, words, {}) if self._recent or own_words is not None else []
+        self._index.add(place.signature)
         self._spots.append(spot)
-        if own_codes is not None:
+        if own_words is not None:
             self._recent.append(spot)
         return wanted
 
@@ -109,10 +111,9 @@ class Places:
     def _is_own(self, spot: _Spot) -> bool:
         return spot.run in (self._run, Run(self._run.robot, ""))
 
-    def _look_up(self, view: _Spot, codes: Array, blobs: dict[bytes, Blob]) -> list[BlobWanted]:
+    def _look_up(self, view: _Spot, words: Array, blobs: dict[bytes, Blob]) -> list[BlobWanted]:
         tied, by_run = self._tied(), dict[Run, list[_Spot]]()
-        votes: Counter[int] = self._vocabulary.votes(codes)
-        for index, score in votes.most_common():
+        for index, score in self._index.votes(words).most_common():
             if score < LEAST_VOTES:
                 break
             spot = self._spots[index]

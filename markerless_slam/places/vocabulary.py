@@ -1,65 +1,110 @@
-"""A vocabulary of binary words that grows with a robot's own keyframes, and needs no training.
+"""A vocabulary of 128-bit words that grows with the keyframes, and needs no training.
 
-Signatures hold shortened descriptors, not word numbers, so any robot can look them up in its own vocabulary.
+Signatures hold the words themselves, not their numbers, so any robot can look them up in its own vocabulary. Words are
+found by locality-sensitive hashing. A bucket has a fixed size and the keys lengthen as words come, so a query does
+nearly the same work in any size of map. A word that finds its buckets full is too common to tell places apart.
 """
 
 import math
-from collections import Counter, defaultdict, deque
+from collections import Counter
 
 import numpy as np
+from numba import njit
 
 from markerless_slam.core.geometry import Array
+from markerless_slam.places.bits import as_integers, ones
 
-CODE_BITS = 128
-SIGNATURE_CODES = 150
-SAME_WORD_BITS, MATCH_BITS = 6, 18
-TABLES, KEY_BITS, BUCKET = 12, 16, 24
-
-_CHOSEN_BITS = np.linspace(0, 485, CODE_BITS).round().astype(int)
-_MASKS = [
-    sum(1 << int(bit) for bit in bits)
-    for bits in np.random.default_rng(0).permuted(np.tile(np.arange(CODE_BITS), (TABLES, 1)), axis=1)[:, :KEY_BITS]
-]
-
-
-def shorten(descriptors: Array) -> Array:
-    return np.packbits(np.unpackbits(descriptors, axis=1, bitorder="little")[:, _CHOSEN_BITS], axis=1)
+CODE_BYTES = 16
+TABLES, SLOTS, MOST_WORDS_PER_BUCKET = 4, 6, 2.0
+FIRST_KEY_BITS, LAST_KEY_BITS = 13, 28
+_FREE = -1
 
 
 class Vocabulary:
-    def __init__(self) -> None:
-        self._keyframes_of: dict[int, set[int]] = {}
-        # Locality-sensitive hashing. Bounded buckets bound the time of a query.
-        self._tables: list[dict[int, deque[int]]] = [defaultdict(lambda: deque(maxlen=BUCKET)) for _ in _MASKS]
-        self._keyframes = 0
+    """Words match if at most `match_bits` differ. Keys are drawn from their first `steady_bits`."""
 
-    def __len__(self) -> int:
-        return len(self._keyframes_of)
+    def __init__(self, match_bits: int, steady_bits: int = 8 * CODE_BYTES) -> None:
+        self._match_bits, self._count, self._keyframes = match_bits, 0, 0
+        order = np.random.default_rng(0).permutation(steady_bits)
+        self._key_bits = order[
+            (np.arange(TABLES)[:, None] * steady_bits // TABLES + np.arange(LAST_KEY_BITS)) % steady_bits
+        ]
+        self._words, self._owners = np.zeros((0, 2), np.uint64), np.zeros(0, np.int32)
+        self._grow(FIRST_KEY_BITS)
+
+    @property
+    def nbytes(self) -> int:
+        return self._words.nbytes + self._owners.nbytes + self._buckets.nbytes
 
     def add(self, codes: Array) -> None:
         """Learn the next keyframe; keyframes are numbered from 0."""
-        for code in _integers(codes):
-            word = min(self._words_near(code, SAME_WORD_BITS), default=code)
-            if word not in self._keyframes_of:
-                self._keyframes_of[word] = set()
-                for mask, table in zip(_MASKS, self._tables, strict=True):
-                    table[word & mask].append(word)
-            self._keyframes_of[word].add(self._keyframes)
-        self._keyframes += 1
+        first, end = self._count, self._count + len(codes)
+        while end > len(self._words):
+            self._grow(self._bits + 1)
+        self._words[first:end], self._owners[first:end] = as_integers(codes), self._keyframes
+        _insert(self._buckets, self._key_bits[:, : self._bits].copy(), self._words, first, end)
+        self._count, self._keyframes = end, self._keyframes + 1
 
-    def votes(self, signature: Array) -> Counter[int]:
-        """Score keyframes by the codes that they share with the signature; one found in many keyframes counts less."""
-        votes: Counter[int] = Counter()
-        for code in _integers(signature):
-            keyframes = set().union(*(self._keyframes_of[word] for word in self._words_near(code, MATCH_BITS)))
-            for keyframe in sorted(keyframes):
-                votes[keyframe] += 1 / math.sqrt(len(keyframes))  # type: ignore[assignment]
-        return votes
+    def votes(self, codes: Array) -> Counter[int]:
+        """Score keyframes by the words that they share with `codes`. Close words count more, and common ones less."""
+        key_bits = self._key_bits[:, : self._bits].copy()
+        voted, weights = _vote(self._buckets, key_bits, self._words, self._owners, as_integers(codes), self._match_bits)
+        keyframes, which = np.unique(voted, return_inverse=True)
+        return Counter(dict(zip(keyframes.tolist(), np.bincount(which, weights).tolist(), strict=True)))
 
-    def _words_near(self, code: int, bits: int) -> set[int]:
-        buckets = (table.get(code & mask, ()) for mask, table in zip(_MASKS, self._tables, strict=True))
-        return {word for bucket in buckets for word in bucket if (word ^ code).bit_count() <= bits}
+    def _grow(self, bits: int) -> None:
+        self._bits, more = bits, int(MOST_WORDS_PER_BUCKET * 2**bits) - len(self._words)
+        self._words, self._owners = np.pad(self._words, ((0, more), (0, 0))), np.pad(self._owners, (0, more))
+        self._buckets = np.full((TABLES, 2**bits, SLOTS), _FREE, np.int32)
+        _insert(self._buckets, self._key_bits[:, :bits].copy(), self._words, 0, self._count)
 
 
-def _integers(codes: Array) -> list[int]:
-    return [int.from_bytes(code.tobytes(), "big") for code in codes]
+@njit(inline="always")
+def _key(word: Array, bits: Array) -> int:
+    key = 0
+    for bit in bits:
+        key = 2 * key + (np.int64(word[bit >> 6]) >> (63 - (bit & 63)) & 1)
+    return key
+
+
+@njit(cache=True)
+def _insert(buckets: Array, key_bits: Array, words: Array, first: int, end: int) -> None:
+    for index in range(first, end):
+        for table in range(len(buckets)):
+            bucket = buckets[table, _key(words[index], key_bits[table])]
+            for slot in range(len(bucket)):
+                if bucket[slot] == _FREE:
+                    bucket[slot] = index
+                    break
+
+
+@njit(cache=True)
+def _vote(
+    buckets: Array, key_bits: Array, words: Array, owners: Array, queries: Array, match_bits: int
+) -> tuple[Array, Array]:
+    tables, bits = key_bits.shape
+    found = np.empty(tables * (bits + 1) * buckets.shape[2] + 1, np.int32)
+    distances = np.empty(len(found), np.int64)
+    voted, weights, end = np.empty(len(queries) * len(found), np.int32), np.empty(len(queries) * len(found)), 0
+    for query in queries:
+        # Two passes without branches, so that the processor waits for many cache misses at once.
+        count = 0
+        for table in range(tables):
+            key = _key(query, key_bits[table])
+            for flip in range(bits + 1):  # the key itself, and each that is one bit away
+                for word in buckets[table, key ^ (1 << flip >> 1)]:
+                    found[count] = word
+                    count += word != _FREE
+        for at in range(count):
+            distances[at] = ones(words[found[at], 0] ^ query[0]) + ones(words[found[at], 1] ^ query[1])
+        first = end
+        for at in range(count):
+            if distances[at] <= match_bits:
+                vote = first
+                while vote < end and voted[vote] != owners[found[at]]:
+                    vote += 1
+                if vote == end:
+                    voted[vote], weights[vote], end = owners[found[at]], 0.0, end + 1
+                weights[vote] = max(weights[vote], 1.5 - distances[at] / match_bits)
+        weights[first:end] /= math.sqrt(end - first + 1e-9)
+    return voted[:end], weights[:end]

@@ -11,8 +11,9 @@ from markerless_slam.core.geometry import UncertainPose, from_xyz_rpy
 from markerless_slam.core.measurements import StereoFrame
 from markerless_slam.core.messages import Blob, LocalPose
 from markerless_slam.core.records import Place, Run
-from markerless_slam.places.features import Features, verify
+from markerless_slam.places.features import Features
 from markerless_slam.places.places import Places
+from markerless_slam.places.verification import verify
 from markerless_slam.places.vocabulary import Vocabulary
 from markerless_slam.recordings.inputs import open_recording
 
@@ -111,14 +112,16 @@ def test_a_robot_that_was_carried_back_finds_even_its_latest_keyframes(view):
     assert [(loop.stamp, loop.other_stamp) for loop in scout.loops] == [(4, 1)]
 
 
-def test_the_vocabulary_grows_only_by_what_is_new():
-    rng, vocabulary = np.random.default_rng(0), Vocabulary()
-    keyframes = rng.integers(0, 256, (20, 100, 16), np.uint8)
-    for codes in [*keyframes, keyframes[3]]:
+def test_the_vocabulary_finds_noisy_words_from_before_and_after_it_grew():
+    rng, vocabulary = np.random.default_rng(0), Vocabulary(match_bits=24)
+    keyframes, first_size = rng.integers(0, 256, (500, 150, 16), np.uint8), vocabulary.nbytes
+    for codes in keyframes:
         vocabulary.add(codes)
-    assert len(vocabulary) == 2000
-    noisy = keyframes[7] ^ np.packbits(rng.random((100, 128)) < 0.08, axis=1)
-    assert list(vocabulary.votes(noisy)) == [7]
+    assert vocabulary.nbytes > first_size
+    for index in 0, 499:
+        votes = vocabulary.votes(keyframes[index] ^ np.packbits(rng.random((150, 128)) < 0.1, axis=1))
+        assert list(votes) == [index]
+        assert votes[index] > 100
 
 
 def test_loops_in_a_real_room_agree_with_motion_capture():

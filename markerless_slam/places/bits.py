@@ -1,0 +1,31 @@
+"""Hamming distances between binary descriptors."""
+
+import numpy as np
+from numba import njit, types
+from numba.extending import intrinsic
+
+from markerless_slam.core.geometry import Array
+
+
+def as_integers(descriptors: Array) -> Array:
+    """Return rows of bytes as rows of 64-bit integers, the first bit that `np.packbits` took being the highest."""
+    padded = np.pad(descriptors, ((0, 0), (0, -descriptors.shape[1] % 8)))
+    return np.ascontiguousarray(padded).view(">u8").astype(np.uint64)
+
+
+@intrinsic
+def ones(_, integer):  # type: ignore[no-untyped-def]
+    return types.int64(types.uint64), lambda _context, builder, _signature, arguments: builder.ctpop(*arguments)
+
+
+@njit(cache=True)
+def hamming(first: Array, second: Array) -> Array:
+    """Return the distance of each row of integers in `first` from each in `second`."""
+    distances = np.empty((len(first), len(second)), np.float32)
+    for row in range(len(first)):
+        for column in range(len(second)):
+            total = 0
+            for part in range(first.shape[1]):
+                total += ones(first[row, part] ^ second[column, part])
+            distances[row, column] = total
+    return distances

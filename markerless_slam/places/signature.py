@@ -1,0 +1,53 @@
+"""What all robots learn of a keyframe, and the index that finds keyframes by it.
+
+A signature has a row for each word: its 16 bytes, then its kind. Rows without a kind, in older journals, are upright.
+"""
+
+from collections import Counter
+
+import numpy as np
+
+from markerless_slam.core.geometry import Array
+from markerless_slam.places.vocabulary import CODE_BYTES, Vocabulary
+
+UPRIGHT, GROUND = 0, 1
+SIGNATURE_WORDS, GROUND_THINNING = 256, 1.5
+UPRIGHT_MATCH_BITS, GROUND_MATCH_BITS, GROUND_STEADY_BITS = 20, 30, 56
+GROUND_WEIGHT = 3.0  # marks hardly ever match by chance
+_CHOSEN_BITS = np.linspace(0, 485, 8 * CODE_BYTES).round().astype(int)
+
+
+def words_of(upright: Array, ground: Array) -> Array:
+    """Turn descriptors, the best of each kind first, into words with the best of both kinds first."""
+    upright = np.packbits(np.unpackbits(upright, axis=1, bitorder="little")[:, _CHOSEN_BITS], axis=1)
+    kinds = np.repeat(np.array([UPRIGHT, GROUND], np.uint8), [len(upright), len(ground)])
+    ranks = np.concatenate([np.arange(len(upright)), GROUND_THINNING * np.arange(len(ground))])
+    return np.column_stack([np.vstack([upright, ground]), kinds])[np.argsort(ranks, kind="stable")]
+
+
+class Index:
+    def __init__(self) -> None:
+        self._upright, self._ground = Vocabulary(UPRIGHT_MATCH_BITS), Vocabulary(GROUND_MATCH_BITS, GROUND_STEADY_BITS)
+
+    @property
+    def nbytes(self) -> int:
+        return self._upright.nbytes + self._ground.nbytes
+
+    def add(self, signature: Array) -> None:
+        """Learn the next keyframe; keyframes are numbered from 0."""
+        self._upright.add(_of_kind(signature, UPRIGHT))
+        self._ground.add(_of_kind(signature, GROUND))
+
+    def votes(self, words: Array) -> Counter[int]:
+        votes = self._upright.votes(_of_kind(words, UPRIGHT))
+        votes.update({key: GROUND_WEIGHT * n for key, n in self._ground.votes(_of_kind(words, GROUND)).items()})
+        return votes
+
+
+def _of_kind(words: Array, kind: int) -> Array:
+    """Pass over what a later version may have written."""
+    if words.dtype == np.uint8 and words.shape[1:] == (CODE_BYTES + 1,):
+        return words[words[:, -1] == kind, :-1]
+    if words.dtype == np.uint8 and words.shape[1:] == (CODE_BYTES,) and kind == UPRIGHT:
+        return words
+    return np.zeros((0, CODE_BYTES), np.uint8)

@@ -1,0 +1,81 @@
+"""The check that two keyframes show one place, which gives the pose between them."""
+
+from typing import NamedTuple
+
+import numpy as np
+from gtsam import Pose3
+from scipy.spatial.distance import cdist
+
+from markerless_slam.core.geometry import Array, UncertainPose, isotropic, length, transform
+from markerless_slam.core.sightings import MOUNT_SIGMA
+from markerless_slam.core.stereo import Rig, fit_motion
+from markerless_slam.places.bits import as_integers, hamming
+from markerless_slam.places.features import Features
+
+RATIO = 0.85
+LEAST_SEEDS, LEAST_INLIERS = 10, 25
+MOST_SEEDS = 120
+# Between distant views a feature is found less exactly than odometry's fit expects, so it gets smaller images.
+SHRINK = 0.5
+GUIDED_PIXELS = 6.0
+UPRIGHT_BITS, GROUND_BITS = 110, 40
+INFLATION = 2.5**2
+# Matches on the horizon alone fix no position.
+WORST_SIGMA_BASELINES = 0.5
+
+
+class _Comparison(NamedTuple):
+    """Two keyframes' observations of one kind, and their descriptors' distances: infinite where they cannot match."""
+
+    ours: Array
+    theirs: Array
+    distances: Array
+
+
+def verify(own: Features, other: Features) -> UncertainPose | None:
+    """Return the other keyframe's body in ours. The most distinct matches give a pose, and that guides the rest."""
+    kinds = [_compare(own.observations, own.descriptors, other.observations, other.descriptors, UPRIGHT_BITS)]
+    if own.ground and other.ground:
+        ours, theirs = own.ground, other.ground
+        kinds.insert(
+            0, _compare(ours.observations, ours.descriptors, theirs.observations, theirs.descriptors, GROUND_BITS)
+        )
+    kinds = [kind for kind in kinds if min(kind.distances.shape) > 1]
+    for kind in kinds:
+        if (rough := _fit(own, other, _distinct(kind)[:MOST_SEEDS], LEAST_SEEDS)) is None:
+            continue
+        matches = np.vstack([_distinct(_guided(each, own.rig, other.rig, rough.pose)) for each in kinds])
+        fit = _fit(own, other, matches, LEAST_INLIERS)
+        if fit and np.trace(fit.covariance[3:, 3:]) * INFLATION < (WORST_SIGMA_BASELINES * own.baseline) ** 2:
+            floor = isotropic(MOUNT_SIGMA, 0.005 + 0.005 * length(fit.pose))
+            between_cameras = UncertainPose(fit.pose, INFLATION * fit.covariance + floor)
+            return between_cameras.between_frames(own.body_T_camera, other.body_T_camera.inverse())
+    return None
+
+
+def _compare(ours: Array, our_codes: Array, theirs: Array, their_codes: Array, most_bits: int) -> _Comparison:
+    distances = hamming(as_integers(our_codes), as_integers(their_codes))
+    return _Comparison(ours.astype(float), theirs.astype(float), distances / most_bits)
+
+
+def _distinct(kind: _Comparison) -> Array:
+    """Return the pairs of observations, as rows of six, that prefer each other clearly. The clearest come first."""
+    nearest = kind.distances.argmin(1)
+    best, second = np.partition(kind.distances, 1, axis=1)[:, :2].T
+    is_mutual = kind.distances.argmin(0)[nearest] == np.arange(len(nearest))
+    kept = np.flatnonzero(is_mutual & (best <= 1) & (best < RATIO * second))
+    kept = kept[np.argsort(best[kept] / second[kept], kind="stable")]
+    return np.hstack([kind.ours[kept], kind.theirs[nearest[kept]]])
+
+
+def _guided(kind: _Comparison, own: Rig, other: Rig, own_T_other: Pose3) -> _Comparison:
+    points = transform(own_T_other.inverse(), own.points(kind.ours))
+    is_near = (cdist(other.observe(points), kind.theirs) < GUIDED_PIXELS) & (points[:, 2:] > 0)
+    return kind._replace(distances=np.where(is_near, kind.distances, np.inf))
+
+
+def _fit(own: Features, other: Features, matches: Array, least_inliers: int) -> UncertainPose | None:
+    first, second = (Rig(each.camera.scaled(SHRINK), each.baseline) for each in (own, other))
+    ours, theirs = first.observe(own.rig.points(matches[:, :3])), second.observe(other.rig.points(matches[:, 3:]))
+    fit = fit_motion(first, ours, second, theirs, least_inliers)
+    return fit[0] if fit else None
