@@ -28,7 +28,7 @@ from markerless_slam.recordings.inputs import open_recording
 from markerless_slam.sim import driving, texture
 from markerless_slam.sim.cad import BUILT_IN, Cad
 from markerless_slam.sim.imaging import Imager, metered_gain
-from markerless_slam.sim.renderer import Body, Light, Scene, Shadow, sun_direction
+from markerless_slam.sim.renderer import Body, Light, Material, Scene, Shadow, sun_direction
 from markerless_slam.sim.scenario import RoverPlan, Scenario, Waypoint
 from markerless_slam.sim.terrain import Terrain, lit_ground
 from markerless_slam.sim.world import DUSTY, FOCAL_ERROR, HEAD_ERROR
@@ -194,13 +194,19 @@ def revisits(_: Path) -> None:
         print(f"{_summary(_scored(loops, truth, truth))}; {first.fetched + second.fetched} blobs asked for", flush=True)
 
 
+def _mapped(trip: Trip, seconds: float) -> Host:
+    mapper = Host(Run("scout", "yesterday"), {})
+    for frame in trip.frames(0, seconds):
+        mapper.see(frame, trip.truth(frame.stamp))
+    return mapper
+
+
 def relocalisation(out: Path, seeds: Iterable[int] = UNTUNED_SEEDS) -> None:
     """A start succeeds if its first loop comes within 3 s and is right to 0.1 m."""
     firsts, scores = [], []
     for seed in seeds:
-        site, mapper = Site(out, seed), Host(Run("scout", "yesterday"), {})
-        for frame in site.first.frames():
-            mapper.see(frame, site.first.truth(frame.stamp))
+        site = Site(out, seed)
+        mapper = _mapped(site.first, SECONDS)
         for start in range(1, SECONDS - 4, 4):
             host = Host(Run("scout", "today"), dict(mapper.journal))
             host.hear(mapper.run, mapper.places)
@@ -213,6 +219,20 @@ def relocalisation(out: Path, seeds: Iterable[int] = UNTUNED_SEEDS) -> None:
     found = [seconds for seconds in firsts if seconds < math.inf]
     print(f"simulated, under another sun: {len(found)} of {len(firsts)} starts relocalised,", end=" ")
     print(f"{found.count(0)} from their first frame; {_summary(np.vstack(scores))}", flush=True)
+
+
+def look_alikes(out: Path, seeds: Iterable[int] = UNTUNED_SEEDS[:2]) -> None:
+    """The simulator's fine gravel repeats, like a carpet's pattern. Drive over the copy of a mapped stretch."""
+    loops = keyframes = 0
+    for seed in seeds:
+        site, period = Site(out, seed), texture.SIZE * Material().texel
+        copy, mapper = Trip(site, "copy", [(x + period, y) for x, y in ROUTE[:2]], (0.0, 20)), _mapped(site.first, 28)
+        host = Host(Run("scout", "today"), mapper.journal)
+        host.hear(mapper.run, mapper.places)
+        for frame in copy.frames(0, 28):
+            host.see(frame, copy.truth(frame.stamp))
+        loops, keyframes = loops + sum(loop.other == mapper.run for loop in host.loops), keyframes + len(host.places)
+    print(f"simulated, on a copy of mapped gravel: {loops} false loops in {keyframes} keyframes", flush=True)
 
 
 def _strangers(out: Path, count: int) -> Array:
@@ -244,7 +264,7 @@ def _warped(image: Array, rng: np.random.Generator, scale: float) -> Array:
 
 
 def query_time(out: Path) -> None:
-    """Hide a real room's and a simulated route's keyframes among strangers; they come last, when buckets are fullest."""
+    """Hide a real room's and a simulated route's keyframes among strangers, and last, when buckets are fullest."""
     if not all(map(present, ("euroc_v101_sparse", "backgrounds", "lmo", "kitti_raw"))):
         return
     (room, truth), site = _room_frames(), Site(out, UNTUNED_SEEDS[0])

@@ -1,5 +1,7 @@
 """Hamming distances between binary descriptors."""
 
+from typing import Any
+
 import numpy as np
 from numba import njit, types
 from numba.extending import intrinsic
@@ -13,9 +15,11 @@ def as_integers(descriptors: Array) -> Array:
     return np.ascontiguousarray(padded).view(">u8").astype(np.uint64)
 
 
-@intrinsic
-def ones(_, integer):  # type: ignore[no-untyped-def]
+def _count_ones(_: Any, integer: Any) -> Any:
     return types.int64(types.uint64), lambda _context, builder, _signature, arguments: builder.ctpop(*arguments)
+
+
+ones: Any = intrinsic(_count_ones)  # one instruction of the processor
 
 
 @njit(cache=True)

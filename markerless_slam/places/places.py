@@ -17,7 +17,7 @@ from markerless_slam.places.verification import LEAST_INLIERS, verify
 
 SOURCE = "place"
 RECENT_KEYFRAMES = 10  # odometry ties these to a new one better than recognition could
-LEAST_VOTES = 3.0
+LEAST_VOTES = 2.0
 CANDIDATES_PER_RUN, MOST_RUNS = 2, 3
 MOST_ATTEMPTS = 256
 # A place stamped this far ahead of our frames comes from another day's clock, not from a running teammate.

@@ -11,6 +11,7 @@ from markerless_slam.core.sightings import MOUNT_SIGMA
 from markerless_slam.core.stereo import Rig, fit_motion
 from markerless_slam.places.bits import as_integers, hamming
 from markerless_slam.places.features import Features
+from markerless_slam.places.overhead import PLANE_PIXELS, Marks
 
 RATIO = 0.85
 LEAST_SEEDS, LEAST_INLIERS = 10, 25
@@ -19,13 +20,15 @@ MOST_SEEDS = 120
 SHRINK = 0.5
 GUIDED_PIXELS = 6.0
 UPRIGHT_BITS, GROUND_BITS = 110, 40
+# Where fewer marks match, the ground may only share a pattern, and what stands on it has to prove the loop.
+LEAST_MARK_SHARE = 0.15
 INFLATION = 2.5**2
 # Matches on the horizon alone fix no position.
 WORST_SIGMA_BASELINES = 0.5
 
 
 class _Comparison(NamedTuple):
-    """Two keyframes' observations of one kind, and their descriptors' distances: infinite where they cannot match."""
+    """Two keyframes' observations of one kind, and their descriptors' distances: over 1 where they cannot match."""
 
     ours: Array
     theirs: Array
@@ -34,17 +37,18 @@ class _Comparison(NamedTuple):
 
 def verify(own: Features, other: Features) -> UncertainPose | None:
     """Return the other keyframe's body in ours. The most distinct matches give a pose, and that guides the rest."""
-    kinds = [_compare(own.observations, own.descriptors, other.observations, other.descriptors, UPRIGHT_BITS)]
-    if own.ground and other.ground:
-        ours, theirs = own.ground, other.ground
-        kinds.insert(
-            0, _compare(ours.observations, ours.descriptors, theirs.observations, theirs.descriptors, GROUND_BITS)
-        )
-    kinds = [kind for kind in kinds if min(kind.distances.shape) > 1]
-    for kind in kinds:
-        if (rough := _fit(own, other, _distinct(kind)[:MOST_SEEDS], LEAST_SEEDS)) is None:
+    upright, ground = _compare(own, other, UPRIGHT_BITS), None
+    # Marks are described at a scale that follows the baseline.
+    if own.ground and other.ground and abs(other.baseline / own.baseline - 1) < 0.1:
+        ground = _compare(own.ground, other.ground, GROUND_BITS)
+    for seeds in filter(None, (ground, upright)):
+        if (rough := _fit(own, other, _distinct(seeds)[:MOST_SEEDS], LEAST_SEEDS)) is None:
             continue
-        matches = np.vstack([_distinct(_guided(each, own.rig, other.rig, rough.pose)) for each in kinds])
+        matches = _distinct(_guided(upright, own.rig, other.rig, rough.pose))
+        if ground:
+            marks = _distinct(_guided(ground, own.rig, other.rig, rough.pose))
+            is_same = len(marks) >= LEAST_MARK_SHARE * _marks_in_both(ground, own.rig, other.rig, rough.pose)
+            matches = np.vstack([marks, matches]) if is_same else matches[_is_off_plane(matches[:, :3], ground.ours)]
         fit = _fit(own, other, matches, LEAST_INLIERS)
         if fit and np.trace(fit.covariance[3:, 3:]) * INFLATION < (WORST_SIGMA_BASELINES * own.baseline) ** 2:
             floor = isotropic(MOUNT_SIGMA, 0.005 + 0.005 * length(fit.pose))
@@ -53,13 +57,15 @@ def verify(own: Features, other: Features) -> UncertainPose | None:
     return None
 
 
-def _compare(ours: Array, our_codes: Array, theirs: Array, their_codes: Array, most_bits: int) -> _Comparison:
-    distances = hamming(as_integers(our_codes), as_integers(their_codes))
-    return _Comparison(ours.astype(float), theirs.astype(float), distances / most_bits)
+def _compare(ours: Features | Marks, theirs: Features | Marks, most_bits: int) -> _Comparison:
+    distances = hamming(as_integers(ours.descriptors), as_integers(theirs.descriptors))
+    return _Comparison(ours.observations.astype(float), theirs.observations.astype(float), distances / most_bits)
 
 
 def _distinct(kind: _Comparison) -> Array:
     """Return the pairs of observations, as rows of six, that prefer each other clearly. The clearest come first."""
+    if min(kind.distances.shape) < 2:
+        return np.zeros((0, 6))
     nearest = kind.distances.argmin(1)
     best, second = np.partition(kind.distances, 1, axis=1)[:, :2].T
     is_mutual = kind.distances.argmin(0)[nearest] == np.arange(len(nearest))
@@ -72,6 +78,16 @@ def _guided(kind: _Comparison, own: Rig, other: Rig, own_T_other: Pose3) -> _Com
     points = transform(own_T_other.inverse(), own.points(kind.ours))
     is_near = (cdist(other.observe(points), kind.theirs) < GUIDED_PIXELS) & (points[:, 2:] > 0)
     return kind._replace(distances=np.where(is_near, kind.distances, np.inf))
+
+
+def _marks_in_both(ground: _Comparison, own: Rig, other: Rig, own_T_other: Pose3) -> int:
+    gaps = cdist(own.points(ground.ours), transform(own_T_other, other.points(ground.theirs))).min(1)
+    return int((gaps < own.baseline / 2).sum())
+
+
+def _is_off_plane(observations: Array, marks: Array) -> Array:
+    plane = np.linalg.lstsq(np.column_stack([marks[:, :2], np.ones(len(marks))]), marks[:, 2], rcond=None)[0]
+    return np.abs(observations[:, :2] @ plane[:2] + plane[2] - observations[:, 2]) > 4 * PLANE_PIXELS
 
 
 def _fit(own: Features, other: Features, matches: Array, least_inliers: int) -> UncertainPose | None:

@@ -5,7 +5,6 @@ found by locality-sensitive hashing. A bucket has a fixed size and the keys leng
 nearly the same work in any size of map. A word that finds its buckets full is too common to tell places apart.
 """
 
-import math
 from collections import Counter
 
 import numpy as np
@@ -17,6 +16,7 @@ from markerless_slam.places.bits import as_integers, ones
 CODE_BYTES = 16
 TABLES, SLOTS, MOST_WORDS_PER_BUCKET = 4, 6, 2.0
 FIRST_KEY_BITS, LAST_KEY_BITS = 13, 28
+RIVAL_BITS = 1  # a word's vote is shared only with keyframes that match it about as well, or better
 _FREE = -1
 
 
@@ -83,28 +83,36 @@ def _vote(
     buckets: Array, key_bits: Array, words: Array, owners: Array, queries: Array, match_bits: int
 ) -> tuple[Array, Array]:
     tables, bits = key_bits.shape
-    found = np.empty(tables * (bits + 1) * buckets.shape[2] + 1, np.int32)
-    distances = np.empty(len(found), np.int64)
+    probes, found = np.empty(bits + 2, np.int64), np.empty(tables * (bits + 1) * buckets.shape[2] + 1, np.int32)
+    distances, nearest = np.empty(len(found), np.int64), np.empty(len(found), np.int64)
     voted, weights, end = np.empty(len(queries) * len(found), np.int32), np.empty(len(queries) * len(found)), 0
     for query in queries:
-        # Two passes without branches, so that the processor waits for many cache misses at once.
+        # Short loops without branches let the processor wait for many cache misses at once.
         count = 0
         for table in range(tables):
-            key = _key(query, key_bits[table])
+            key, filled = _key(query, key_bits[table]), 0
             for flip in range(bits + 1):  # the key itself, and each that is one bit away
-                for word in buckets[table, key ^ (1 << flip >> 1)]:
+                probes[filled] = key ^ (1 << flip >> 1)
+                filled += buckets[table, key ^ (1 << flip >> 1), 0] != _FREE
+            for probe in probes[:filled]:
+                for word in buckets[table, probe]:
                     found[count] = word
                     count += word != _FREE
         for at in range(count):
             distances[at] = ones(words[found[at], 0] ^ query[0]) + ones(words[found[at], 1] ^ query[1])
-        first = end
+        keyframes = 0
         for at in range(count):
             if distances[at] <= match_bits:
-                vote = first
-                while vote < end and voted[vote] != owners[found[at]]:
+                vote = 0
+                while vote < keyframes and voted[end + vote] != owners[found[at]]:
                     vote += 1
-                if vote == end:
-                    voted[vote], weights[vote], end = owners[found[at]], 0.0, end + 1
-                weights[vote] = max(weights[vote], 1.5 - distances[at] / match_bits)
-        weights[first:end] /= math.sqrt(end - first + 1e-9)
+                if vote == keyframes:
+                    voted[end + vote], nearest[vote], keyframes = owners[found[at]], match_bits, keyframes + 1
+                nearest[vote] = min(nearest[vote], distances[at])
+        for vote in range(keyframes):
+            rivals = 0
+            for other in range(keyframes):
+                rivals += nearest[other] <= nearest[vote] + RIVAL_BITS
+            weights[end + vote] = (1.5 - nearest[vote] / match_bits) / np.sqrt(rivals)
+        end += keyframes
     return voted[:end], weights[:end]
