@@ -27,7 +27,11 @@ def turns(shape: Mesh, order: int) -> list[Pose3]:
 
 def symmetry_order(shape: Mesh) -> int:
     """Return from how many sides the shape looks nearly the same."""
-    return next((order for order in ORDERS if likeness(shape, turns(shape, order)[1]) >= LEAST_LIKENESS), 1)
+    likenesses = {order: likeness(shape, turns(shape, order)[1]) for order in ORDERS}
+    passing = [order for order in ORDERS if likenesses[order] >= LEAST_LIKENESS]
+    # The turn that is hardest to see must be among the order's, or it would go untried and pass for a sure pose.
+    hardest = max(passing, key=likenesses.__getitem__, default=1)
+    return max((order for order in passing if order % hardest == 0), default=1)
 
 
 def likeness(shape: Mesh, motion: Pose3) -> float:

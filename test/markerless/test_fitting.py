@@ -107,6 +107,12 @@ def test_symmetry_is_found_from_shape_and_paint():
     assert list(map(symmetry_order, shapes)) == [2, 4, 1, 1]
 
 
+@pytest.mark.parametrize(("base", "exact"), [((0.7, 0.7, 0.25), 4), ((0.7, 0.6, 0.25), 2), ((0.75, 0.5, 0.2), 2)])
+def test_a_near_symmetry_does_not_hide_an_exact_one(base, exact):
+    drum = trimesh.creation.cylinder(0.3, 0.8, sections=40).triangles + np.array([0, 0, 0.4 + base[2] / 2])
+    assert symmetry_order(Mesh.join([box(base), Mesh.flat(drum, (0.5,) * 3)])) % exact == 0
+
+
 @pytest.mark.parametrize("name", ["jackal", "husky"])
 def test_clearpaths_robots_are_the_same_from_front_and_back(name):
     assert symmetry_order(Cad(next(real_data(f"robots/{name}").glob("**/*.urdf"))).rigid) == 2
