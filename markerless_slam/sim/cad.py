@@ -5,6 +5,7 @@ import logging
 import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
+from xml.etree import ElementTree
 
 import fast_simplification
 import numpy as np
@@ -23,6 +24,7 @@ UNPAINTED = np.array([0.7, 0.7, 0.7])
 METRES_PER_UNIT = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
 # More faces than this add nothing to a picture of 200 pixels but time.
 MOST_FACES = 16_000
+FREE_JOINTS = "floating", "planar"
 
 
 class Cad:
@@ -36,6 +38,7 @@ class Cad:
     ) -> None:
         self.path, self.body_T_file, self.scale = path, body_T_file or Pose3(), METRES_PER_UNIT[units]
         self._urdf: yourdfpy.URDF | None = None
+        self._body = ""
         self.joint_limits: dict[str, tuple[float, float]] = {}
         # The mesh and XML libraries raise all manner of things on a damaged file.
         with reading(path, Exception):
@@ -46,11 +49,14 @@ class Cad:
                 raise ValueError("a bare mesh has no links to leave out")
             else:
                 self._links, self._moving = {"body": _read_mesh(path, None)}, set()
+            if not all(np.isfinite(mesh.triangles).all() for mesh in self._links.values()):
+                raise ValueError("some of its coordinates are not finite numbers")
+        self._links = {link: mesh for link, mesh in self._links.items() if _has_area(mesh)}
         share = MOST_FACES / sum(len(mesh.triangles) for mesh in self._links.values()) if self._links else 1
         self._links = {link: _simplified(mesh, share) for link, mesh in self._links.items()}
         rigid = [self._placed(link) for link in self._links if link not in self._moving]
         if not rigid:
-            raise InputError(f"{path}: no visual geometry is fixed to the body")
+            raise InputError(f"{path}: no visual geometry with any area is fixed to the body")
         self.rigid = Mesh.join(rigid)
 
     def attachments(self, joints: Mapping[str, float]) -> list[Mesh]:
@@ -68,7 +74,7 @@ class Cad:
             self._urdf.update_cfg(dict(joints))
 
     def _pose(self, link: str) -> Pose3:
-        return from_matrix(self._urdf.get_transform(link)) if self._urdf else Pose3()
+        return from_matrix(self._urdf.get_transform(link, self._body)) if self._urdf else Pose3()
 
     def _placed(self, link: str) -> Mesh:
         return self._links[link].scaled(self.scale).moved(self.body_T_link(link, {}))
@@ -79,11 +85,9 @@ class Cad:
         self._urdf = urdf = yourdfpy.URDF.load(source, load_meshes=False)
         if unknown := set(left_out) - set(urdf.link_map):
             raise ValueError(f"{min(unknown)} is none of its links ({', '.join(urdf.link_map)})")
-        for joint in urdf.actuated_joints:
-            if joint.type == "continuous":
-                self.joint_limits[joint.name] = -np.pi, np.pi
-            elif joint.limit is not None:
-                self.joint_limits[joint.name] = joint.limit.lower or 0.0, joint.limit.upper or 0.0
+        self._body = _body_link(urdf)
+        single = (joint for joint in urdf.actuated_joints if joint.type not in FREE_JOINTS)
+        self.joint_limits = {joint.name: _limits(joint) for joint in single}
         palette = {material.name: material.color for material in urdf.robot.materials}
         links = {
             link.name: Mesh.join(_read_visual(visual, palette, path) for visual in link.visuals)
@@ -93,7 +97,7 @@ class Cad:
         joint_above = {joint.child: joint for joint in urdf.robot.joints}
 
         def moves(link: str) -> bool:
-            if (joint := joint_above.get(link)) is None:
+            if link == self._body or (joint := joint_above.get(link)) is None:
                 return link in left_out
             is_wheel = joint.type == "continuous" and link in links and _is_round(links[link], joint.axis)
             has_children = any(other.parent == link for other in urdf.robot.joints)
@@ -105,6 +109,36 @@ class Cad:
 
 def from_trimesh(shape: trimesh.Trimesh, srgb: Array) -> Mesh:
     return Mesh.flat(np.asarray(shape.triangles), np.asarray(srgb)[..., 2::-1] ** 2.2)
+
+
+def _body_link(urdf: yourdfpy.URDF) -> str:
+    """Return the root link, or the one that moves freely against it if the root is only the world."""
+    body = link = str(urdf.base_link)
+    while not urdf.link_map[link].visuals:
+        below = [joint for joint in urdf.robot.joints if joint.parent == link]
+        if len(below) != 1 or below[0].type not in ("fixed", *FREE_JOINTS):
+            break
+        link = below[0].child
+        body = body if below[0].type == "fixed" else link
+    return body
+
+
+def _limits(joint: yourdfpy.Joint) -> tuple[float, float]:
+    """A hinge with no limit, or an infinite one, turns all the way round. URDF makes a bound that is left out 0."""
+    lower, upper = (joint.limit.lower or 0.0, joint.limit.upper or 0.0) if joint.limit else (-np.inf, np.inf)
+    if joint.type == "continuous" or (joint.type == "revolute" and upper - lower > 2 * np.pi):
+        return -np.pi, np.pi
+    if not lower <= upper:
+        raise ValueError(f"joint {joint.name} has a lower limit of {lower:g}, which is not below its upper, {upper:g}")
+    if not np.isfinite(upper - lower):
+        raise ValueError(f"joint {joint.name} slides, so it needs finite limits")
+    return lower, upper
+
+
+def _has_area(mesh: Mesh) -> bool:
+    edges = np.diff(mesh.triangles.astype(float), axis=1)
+    # Rounding leaves a sliver of what was a line.
+    return bool(np.linalg.norm(np.cross(edges[:, 0], edges[:, 1]), axis=1).sum() > 1e-5 * mesh.radius**2)
 
 
 def _is_round(mesh: Mesh, axis: Array) -> bool:
@@ -164,7 +198,20 @@ def _resolve(name: str, urdf_path: Path) -> Path:
     for folder in [*urdf_path.resolve().parents, *_shares()]:
         if (folder / relative).is_file():
             return folder / relative
+    package, _, inside = relative.partition("/")
+    for folder in urdf_path.resolve().parents:
+        # A checkout's folder often has another name than its package. It may hold the URDF, or lie beside it.
+        for manifest in folder / "package.xml", *sorted(folder.glob("*/package.xml")):
+            if os.path.isfile(found := manifest.parent / inside) and _package_name(manifest) == package:
+                return found
     raise ValueError(f"{name} is neither in a folder above it nor in a sourced ROS workspace")
+
+
+def _package_name(manifest: Path) -> str:
+    try:
+        return ElementTree.parse(manifest).findtext("name", "").strip()
+    except (OSError, ElementTree.ParseError):
+        return ""
 
 
 def _read_mesh(path: Path, srgb: Array | None) -> Mesh:

@@ -1,9 +1,12 @@
+import shutil
+
 import numpy as np
 import pytest
 import trimesh
 
 from markerless_slam.core.errors import InputError
 from markerless_slam.sim.cad import MOST_FACES, Cad
+from markerless_slam.training.clutter import attachment
 
 XACRO = """<?xml version="1.0"?>
 <robot name="cart" xmlns:xacro="http://www.ros.org/wiki/xacro">
@@ -61,3 +64,83 @@ def test_a_fine_mesh_is_thinned_and_keeps_its_shape(tmp_path):
     triangles = Cad(tmp_path / "ball.ply").rigid.triangles
     assert len(triangles) <= MOST_FACES
     assert np.allclose(np.linalg.norm(triangles, axis=-1), 0.5, atol=0.002)
+
+
+def test_a_package_goes_by_the_name_in_its_manifest(cart, tmp_path):
+    checkout = shutil.copytree(cart.parents[1], tmp_path / "cart-main")
+    assert Cad(checkout / "urdf" / cart.name).rigid.size[0] == pytest.approx(1.0)
+    hull = '<mesh filename="package://cart_description/meshes/hull.stl"/>'
+    (beside := tmp_path / "bringup").mkdir()
+    assert Cad(urdf(beside, link("base", hull))).rigid.size[0] == pytest.approx(1.0)
+    (checkout / "package.xml").write_text("<package><name>barrow</name></package>")
+    with pytest.raises(InputError, match=r"hull\.stl is neither"):
+        Cad(beside / "robot.urdf")
+
+
+def link(name, geometry='<box size="1 0.6 0.4"/>'):
+    return f'<link name="{name}"><visual><geometry>{geometry}</geometry></visual></link>'
+
+
+def joint(kind, parent, child, more=""):
+    ends = f'<parent link="{parent}"/><child link="{child}"/><origin xyz="0 0 1"/><axis xyz="0 0 1"/>'
+    return f'<joint name="to_{child}" type="{kind}">{ends}{more}</joint>'
+
+
+def urdf(folder, *parts):
+    (path := folder / "robot.urdf").write_text(f'<robot name="robot">{"".join(parts)}</robot>')
+    return path
+
+
+def with_arm(folder, kind, bounds):
+    limit = "" if bounds is None else f'<limit {bounds} effort="1" velocity="1"/>'
+    return urdf(folder, link("base"), link("arm"), joint(kind, "base", "arm", limit))
+
+
+@pytest.mark.parametrize(
+    ("kind", "bounds", "limits"),
+    [
+        ("revolute", 'lower="-inf" upper="inf"', [(-np.pi, np.pi)]),
+        ("revolute", 'lower="-1e308" upper="1e308"', [(-np.pi, np.pi)]),
+        ("revolute", None, [(-np.pi, np.pi)]),
+        ("revolute", 'upper="1"', [(0, 1)]),
+        ("prismatic", "", [(0, 0)]),
+        ("planar", 'lower="-1" upper="1"', []),
+    ],
+)
+def test_odd_joint_limits_still_give_a_pose(tmp_path, kind, bounds, limits):
+    cad = Cad(with_arm(tmp_path, kind, bounds))
+    assert list(cad.joint_limits.values()) == limits
+    assert np.isfinite(attachment(cad, np.random.default_rng(2)).triangles).all()
+
+
+@pytest.mark.parametrize(
+    ("kind", "bounds", "cause"),
+    [
+        ("revolute", 'lower="1" upper="-1"', "has a lower limit of 1"),
+        ("revolute", 'lower="nan" upper="1"', "has a lower limit of nan"),
+        ("prismatic", 'upper="-0.2"', "has a lower limit of 0"),
+        ("prismatic", 'lower="0" upper="inf"', "slides"),
+        ("prismatic", None, "slides"),
+    ],
+)
+def test_impossible_joint_limits_are_refused(tmp_path, kind, bounds, cause):
+    with pytest.raises(InputError, match=rf"robot\.urdf: joint to_arm {cause}"):
+        Cad(with_arm(tmp_path, kind, bounds))
+
+
+@pytest.mark.parametrize(("kind", "height"), [("floating", 1), ("planar", 1), ("fixed", 2)])
+def test_the_body_is_the_link_that_floats_in_the_world(tmp_path, kind, height):
+    frames = '<link name="world"/><link name="footprint"/>'
+    joints = joint(kind, "world", "footprint"), joint("fixed", "footprint", "base"), joint("revolute", "base", "arm")
+    cad = Cad(urdf(tmp_path, frames, link("base"), link("arm"), *joints))
+    assert cad.rigid.centre == pytest.approx([0, 0, height])
+    assert cad.attachments({"to_arm": 1.0})[0].centre == pytest.approx([0, 0, height + 1], abs=1e-6)
+
+
+@pytest.mark.parametrize("corners", [np.zeros((3, 3)), np.outer([0, 0.3, 0.7], [0.1, 0.7, 0.3])])
+def test_a_mesh_without_area_is_refused_unless_it_is_a_spare_link(tmp_path, corners):
+    trimesh.Trimesh(corners, [[0, 1, 2]], process=False).export(tmp_path / "line.stl")
+    with pytest.raises(InputError, match=r"line\.stl: no visual geometry with any area"):
+        Cad(tmp_path / "line.stl")
+    parts = link("base"), link("mark", '<mesh filename="line.stl"/>'), joint("fixed", "base", "mark")
+    assert Cad(urdf(tmp_path, *parts)).rigid.size == pytest.approx([1, 0.6, 0.4])
