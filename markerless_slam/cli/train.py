@@ -1,3 +1,4 @@
+import sys
 import time
 from argparse import Namespace
 from pathlib import Path
@@ -13,7 +14,7 @@ from markerless_slam.markerless.model import FILES, Model, RangeBand
 from markerless_slam.recordings.bop import read_annotations
 from markerless_slam.recordings.images import list_images, read_image
 from markerless_slam.sim.cad import BUILT_IN, METRES_PER_UNIT, Cad
-from markerless_slam.training import evaluation
+from markerless_slam.training import evaluation, imported
 from markerless_slam.training.batches import Sources
 from markerless_slam.training.checkpoint import Checkpoint
 from markerless_slam.training.preview import save_preview
@@ -23,6 +24,7 @@ from markerless_slam.training.train import Trainer
 # The work goes on here, so that an interruption cannot leave a mixture of this model and one that it replaces.
 UNFINISHED = "unfinished"
 SMALLEST_METRES, LARGEST_METRES = 0.02, 20.0
+FAR_ORIGIN = 2.0  # in radii of the model, from its centre
 VIEWS_PER_MINUTE, LEAST_VIEWS, MOST_VIEWS = 4, 3, 100
 SECONDS_PER_VIEW = 0.9  # one view in each band, rendered and measured
 UPRIGHT = {"x": Rot3.Ry(-np.pi / 2), "y": Rot3.Rx(np.pi / 2), "z": Rot3()}
@@ -32,7 +34,7 @@ UPRIGHT |= {"minus-x": Rot3.Ry(np.pi / 2), "minus-y": Rot3.Rx(-np.pi / 2), "minu
 def run(arguments: Namespace) -> None:
     began, sources = time.monotonic(), _sources(arguments)
     start = Model.load(arguments.start) if arguments.start else None
-    resume = bool(arguments.out) and Checkpoint(arguments.out / UNFINISHED, sources).exists()
+    resume = bool(arguments.out) and Checkpoint(arguments.out / UNFINISHED, sources, start).exists()
     folder = choose_output(arguments.out, "train", arguments.force or resume)
     trainer = Trainer(sources, work := folder / UNFINISHED, start)
     maker = SceneMaker(sources.cad, np.random.default_rng(evaluation.SEED), sources.backgrounds)
@@ -40,8 +42,8 @@ def run(arguments: Namespace) -> None:
     trainer.save()
     print("size: {:.3f} x {:.3f} x {:.3f} m".format(*sources.cad.rigid.size))
     print(f"check the body's axes (x red, y green, z blue) in {(preview := save_preview(maker, work))}")
-    advice = f"resuming with {trainer.left:.0%} to go" if resume else f"if stopped, run again with --out {folder}"
-    print(advice, flush=True)
+    resuming = f"resuming with {trainer.left:.0%} to go, in as much of {arguments.minutes:g} minutes"
+    print(resuming if resume else f"if stopped, run again with --out {folder}", flush=True)
 
     views = min(max(round(VIEWS_PER_MINUTE * arguments.minutes), LEAST_VIEWS), MOST_VIEWS)
     trainer.learn(began + 60 * arguments.minutes * trainer.left - views * SECONDS_PER_VIEW)
@@ -71,10 +73,20 @@ def _sources(arguments: Namespace) -> Sources:
         ]
         advice = f"it would be {', or '.join(hints)}" if hints else "none of the --units makes it a robot's size"
         raise InputError(f"{path}: in {arguments.units} the model is {size:.4g} m long; {advice}")
+    if (distance := np.linalg.norm(cad.rigid.centre)) > FAR_ORIGIN * cad.rigid.radius:
+        x, y, z = upright_T_body.transformFrom(cad.rigid.centre)
+        turn = " ".join(f"{degrees:g}" for degrees in arguments.body[3:])
+        print(
+            f"warning: {path}: the body frame is {distance:.3g} m from the model, which magnifies every error of its"
+            f" position; --body {x:.3f} {y:.3f} {z:.3f} {turn} puts it at the centre",
+            file=sys.stderr,
+        )
     backgrounds = list_images(arguments.backgrounds, "**/*") if arguments.backgrounds else []
     for photo in backgrounds:  # better now than an hour in
         read_image(photo)
-    return Sources(cad, backgrounds, read_annotations(arguments.renders, path.stem) if arguments.renders else [])
+    if renders := read_annotations(arguments.renders, path.stem) if arguments.renders else []:
+        imported.check(cad, renders)
+    return Sources(cad, backgrounds, renders)
 
 
 def _described(band: RangeBand) -> str:

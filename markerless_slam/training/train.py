@@ -27,7 +27,7 @@ class Trainer:
 
     def __init__(self, sources: Sources, folder: Path, start: model.Model | None) -> None:
         torch.manual_seed(SEED)
-        self._sources, self._folder, self.checkpoint = sources, folder, Checkpoint(folder, sources)
+        self._sources, self._folder, self.checkpoint = sources, folder, Checkpoint(folder, sources, start)
         self.symmetry = symmetry_order(shape := sources.cad.rigid)
         resume = self.checkpoint.exists()
         self._seed = SEED + (start.card.pose_samples if start else 0)  # so as not to see the same renders again
@@ -35,9 +35,9 @@ class Trainer:
         self._networks = torch.nn.ModuleDict(
             {"detector": Detector(from_imagenet), "pose": PoseNetwork(shape, self.symmetry, from_imagenet)}
         )
-        self._lessons, self._start = {name: Lesson() for name in SHARES}, start.card.name if start else ""
+        self._lessons = {name: Lesson() for name in SHARES}
         if resume:
-            self._lessons, self._start = self.checkpoint.load(self._networks)
+            self._lessons = self.checkpoint.load(self._networks)
         elif start:
             take_weights(self._networks["detector"], start.folder / model.DETECTOR)
             take_weights(self._networks["pose"], start.folder / model.POSE_NETWORK)
@@ -48,7 +48,7 @@ class Trainer:
         return sum(SHARES[name] * (1 - lesson.done) for name, lesson in self._lessons.items())
 
     def save(self) -> None:
-        self.checkpoint.save(self._networks, self._lessons, self._start)
+        self.checkpoint.save(self._networks, self._lessons)
 
     def learn(self, deadline: float) -> None:
         """Train until `deadline`, on the monotonic clock."""
@@ -79,6 +79,7 @@ class Trainer:
         cad.rigid.save(self._folder / model.MESH)
         counts = self._lessons["detector"].samples, self._lessons["pose"].samples, len(self._sources.backgrounds)
         minutes = round(sum(lesson.seconds for lesson in self._lessons.values()) / 60, 1)
-        card = model.Card(model.FORMAT, cad.path.stem, cad.path.name, minutes, *counts, self.symmetry, self._start)
+        start = self.checkpoint.start_name
+        card = model.Card(model.FORMAT, cad.path.stem, cad.path.name, minutes, *counts, self.symmetry, start)
         card.save(self._folder)
         return card

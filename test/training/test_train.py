@@ -3,6 +3,7 @@ import shutil
 import signal
 import subprocess
 import time
+from dataclasses import replace
 from itertools import islice
 
 import cv2
@@ -23,6 +24,8 @@ from markerless_slam.markerless.regression import decode_pose
 from markerless_slam.recordings.bop import read_annotations
 from markerless_slam.sim.cad import BUILT_IN, Cad
 from markerless_slam.training import augmentation, imported, samples
+from markerless_slam.training.batches import Sources
+from markerless_slam.training.checkpoint import Checkpoint
 from markerless_slam.training.detector import Detector
 from markerless_slam.training.evaluation import verdict
 from markerless_slam.training.exchange import take_weights
@@ -62,7 +65,12 @@ def test_an_interrupted_training_leaves_the_old_model_and_then_resumes(tmp_path)
         training.send_signal(signal.SIGINT)
     assert training.returncode == 130
     assert {path: path.read_bytes() for path in before} == before
-    assert "is not empty" in command("train", "lander", "--out", folder, status=2).stderr
+    kept = checkpoint.read_bytes()
+    for other, cause in (("lander", "--force"), "another shape"), (("rover", "--start", "lander"), "this --start"):
+        refusal = command("train", *other, "--out", folder, status=2).stderr
+        assert cause in refusal
+        assert "delete this folder" in refusal
+    assert checkpoint.read_bytes() == kept
     (notes := preview.with_name("notes.txt")).write_text("mine")
     assert "resuming" in command("train", "rover", "--out", folder, "--minutes", 0.1).stdout
     assert list(notes.parent.iterdir()) == [notes]
@@ -70,6 +78,31 @@ def test_an_interrupted_training_leaves_the_old_model_and_then_resumes(tmp_path)
     assert (card.name, card.started_from) == ("rover", "rover")
     assert card.detector_samples > card.pose_samples
     assert card.accuracy[0].detection_rate > 0.5  # which only the checkpoint's weights can give
+
+
+def test_a_checkpoint_serves_only_the_options_that_made_it(tmp_path):
+    sources, start = Sources(Cad(BUILT_IN / "rover.urdf"), [tmp_path / "a.jpg"]), Model.load("rover")
+    Checkpoint(tmp_path, sources, None).save(torch.nn.Linear(1, 1), {})
+    assert Checkpoint(tmp_path, replace(sources, backgrounds=[tmp_path / "moved" / "a.jpg"]), None).exists()
+    with pytest.raises(InputError, match="other --backgrounds"):
+        Checkpoint(tmp_path, replace(sources, backgrounds=[]), None).exists()
+    with pytest.raises(InputError, match="this --start"):
+        Checkpoint(tmp_path, sources, start).exists()
+    Checkpoint(tmp_path, sources, start).save(network := torch.nn.Linear(1, 1), {})
+    (resumed := Checkpoint(tmp_path, sources, None)).load(network)
+    resumed.save(network, {})
+    assert Checkpoint(tmp_path, sources, start).exists()
+
+
+def test_a_mesh_far_from_its_origin_stands_on_the_ground_and_draws_a_warning(tmp_path):
+    trimesh.creation.box((0.6, 0.4, 0.3)).apply_translation((30, -20, 5)).export(crate := tmp_path / "crate.stl")
+    maker = SceneMaker(Cad(crate), np.random.default_rng(0))
+    for _ in range(10):
+        centre = maker.setting(terrain_share=1).world_T_target.transformFrom(maker.shape.centre)
+        assert centre[2] - maker._terrain.height(centre[:2]) == pytest.approx(0.15, abs=0.04)
+    # The missing folder only saves the time of training.
+    said = command("train", crate, "--backgrounds", tmp_path / "none", status=2).stderr
+    assert "--body 30.000 -20.000 5.000 0 0 0" in said
 
 
 def test_weights_come_back_from_a_model_folder_whole():
@@ -111,7 +144,9 @@ def test_augmented_cells_and_the_regressors_label_tell_of_one_pose(maker):
         assert min(np.abs(pixels - 4 * np.column_stack([columns, rows]) - 1.5).mean() for pixels in seen) < 1.5
 
 
-def test_renders_in_bops_format_become_samples(tmp_path):
+@pytest.fixture
+def bop_scene(tmp_path):
+    """Write a BOP scene of one picture, which is the rover's silhouette, and return the rover and that picture."""
     cad, camera = Cad(BUILT_IN / "rover.urdf"), Camera.centred(640, 480, 600.0)
     pose = look_at(np.array([3.0, 2.0, 1.5]), np.array([0.5, -0.5, 0.3])).inverse()
     (scene := tmp_path / "train_pbr" / "000000" / "rgb").mkdir(parents=True)
@@ -119,8 +154,27 @@ def test_renders_in_bops_format_become_samples(tmp_path):
     entry = {"cam_R_m2c": pose.rotation().matrix().ravel().tolist(), "cam_t_m2c": (1000 * pose.translation()).tolist()}
     scene.with_name("scene_gt.json").write_text(json.dumps({"3": [entry | {"obj_id": 1}]}))
     scene.with_name("scene_camera.json").write_text(json.dumps({"3": {"cam_K": camera.matrix.ravel().tolist()}}))
-    renders, rng = read_annotations(tmp_path, "rover"), np.random.default_rng(0)
+    return cad, scene / "000003.png"
 
+
+@pytest.mark.parametrize("white", [np.uint8(255), np.uint8(1), np.uint16(1), np.uint8([0, 0, 255]), np.uint8([1] * 4)])
+def test_any_kind_of_mask_says_what_is_hidden_and_a_black_one_is_refused(tmp_path, bop_scene, white, monkeypatch):
+    (cad, picture), rng = bop_scene, np.random.default_rng(0)
+    mask = cv2.imread(str(picture), cv2.IMREAD_GRAYSCALE) > 0
+    mask[:, : int(np.quantile(np.nonzero(mask)[1], 0.3))] = False
+    (path := picture.parents[1] / "mask_visib" / "000003_000000.png").parent.mkdir()
+    cv2.imwrite(str(path), mask[..., None] * white)
+    renders = read_annotations(tmp_path, "rover")
+    states = next(imported.crops(cad, renders, rng)).label[..., 3]
+    assert (states[states > 0] == samples.SEEN).mean() == pytest.approx(0.7, abs=0.05)
+    cv2.imwrite(str(path), mask[..., None] * white * False)
+    monkeypatch.setattr(imported, "MOST_MISSES", 20)
+    with pytest.raises(InputError, match="000000: the masks in mask_visib show rover"):
+        imported.check(cad, renders)
+
+
+def test_renders_in_bops_format_become_samples(tmp_path, bop_scene):
+    cad, renders, rng = bop_scene[0], read_annotations(tmp_path, "rover"), np.random.default_rng(0)
     crop = next(imported.crops(cad, renders, rng))
     assert ((crop.shot.image[..., 0] > 127) == (crop.label[..., 3] == samples.SEEN)).mean() > 0.98
     rows, columns = np.nonzero(crop.label[..., 3])
