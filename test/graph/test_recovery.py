@@ -123,7 +123,7 @@ def test_a_teammate_that_sees_the_carried_robots_tags_cuts_its_track_for_both():
     steps[CARRIED] = replace(steps[CARRIED], motion=UncertainPose(Pose3(), isotropic(0.001, 0.001)))
     seen = [
         Sighting(stamp, "tag", "robot", "a", UncertainPose(parked.between(truth(stamp)), SEEN))
-        for stamp in (2.5, 3.5, 20.2, 24.5, 25.5)
+        for stamp in (2.5, 4.5, 20.2, 24.5, 26.5)
     ]
     ends = {name: BackEnd(team, Run(name, "test"), Journal(None, team)) for name in "ab"}
     facts = [("a", fact) for fact in (*steps, Blind(20.0, 18.0))] + [
