@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 from gtsam import Pose3, Rot3
+from numba import njit
 
 from markerless_slam.core.camera import Camera, point_jacobian
 from markerless_slam.core.geometry import Array, UncertainPose, transform
@@ -57,20 +58,41 @@ def follow(source: Array, target: Array, pixels: Array, guesses: Array, levels: 
     return found.astype(float), (status.ravel() == 1) & inside
 
 
+@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
 def search_disparities(left: Array, right: Array, pixels: Array) -> Array:
     """Return each pixel's disparity to the nearest whole pixel, or NaN where no match stands out."""
-    height, width = left.shape
+    (height, width), side = left.shape, 2 * PATCH + 1
     disparities = np.full(len(pixels), np.nan)
-    for index, (u, v) in enumerate(np.rint(pixels).astype(int).tolist()):
-        if PATCH + 4 <= u < width - PATCH and PATCH <= v < height - PATCH:
-            rows, first = slice(v - PATCH, v + PATCH + 1), max(u - PATCH - width // 5, 0)
-            patch, strip = left[rows, u - PATCH : u + PATCH + 1], right[rows, first : u + PATCH + 1]
-            scores = cv2.matchTemplate(strip, patch, cv2.TM_CCOEFF_NORMED)[0, ::-1]
-            best = int(scores.argmax())
-            score = scores[best]
-            scores[max(best - 3, 0) : best + 4] = -1
-            if score > max(LEAST_CORRELATION, scores.max() + 0.05):
-                disparities[index] = best
+    strip = np.empty(width, np.float32)
+    for index in range(len(pixels)):
+        u, v = round(pixels[index, 0]), round(pixels[index, 1])
+        if not (PATCH + 4 <= u < width - PATCH and PATCH <= v < height - PATCH):
+            continue
+        patch = left[v - PATCH : v + PATCH + 1, u - PATCH : u + PATCH + 1].astype(np.float32)
+        patch -= patch.mean()
+        count = min(u - PATCH, width // 5) + 1
+        first = u - PATCH - count + 1
+        scores, sums, squares = np.zeros((3, count + side), np.float32)
+        for row in range(side):
+            line = right[v - PATCH + row, first:]
+            for at in range(count + side - 1):
+                strip[at] = line[at]
+                sums[at] += strip[at]
+                squares[at] += strip[at] * strip[at]
+            for column in range(side):
+                weight, shifted = patch[row, column], strip[column:]
+                for at in range(count):
+                    scores[at] += weight * shifted[at]
+        energy, total, total_square = (patch * patch).sum(), float(sums[: side - 1].sum()), float(squares[: side - 1].sum())
+        for at in range(count):
+            total, total_square = total + sums[at + side - 1], total_square + squares[at + side - 1]
+            scores[at] /= np.sqrt(energy * max(total_square - total * total / side**2, 0.0) + 1.0)
+            total, total_square = total - sums[at], total_square - squares[at]
+        best = int(scores[:count].argmax())
+        score = scores[best]
+        scores[max(best - 3, 0) : best + 4] = -1
+        if score > max(LEAST_CORRELATION, scores[:count].max() + 0.05):
+            disparities[index] = count - 1 - best
     return disparities
 
 
@@ -83,17 +105,14 @@ def match_stereo(left: Array, right: Array, pixels: Array, disparities: Array) -
     return np.column_stack([pixels, shift[:, 0]]), holds
 
 
-def fit_motion(
-    first_rig: Rig, first: Array, second_rig: Rig, second: Array, least_inliers: int
-) -> tuple[UncertainPose, Array] | None:
-    """Return first_T_second of the left cameras and the inliers, from matched observations with outliers."""
-    if len(first) < least_inliers:
+def consensus_pose(camera: Camera, points: Array, pixels: Array, least_inliers: int) -> tuple[Pose3, Array] | None:
+    """Return the camera_T_points that most of the pixels agree on, and which those are."""
+    if len(points) < least_inliers:
         return None
-    points = first_rig.points(first)
     found, turn, shift, consensus = cv2.solvePnPRansac(
         points,
-        np.ascontiguousarray(second[:, :2]),
-        second_rig.camera.matrix,
+        np.ascontiguousarray(pixels),
+        camera.matrix,
         None,
         iterationsCount=300,
         reprojectionError=2.0,
@@ -101,8 +120,20 @@ def fit_motion(
     )
     if not found or len(consensus) < least_inliers or not np.isfinite(shift).all():
         return None
-    second_T_first = Pose3(Rot3.Expmap(turn.ravel()), shift.ravel())
-    inliers = np.isin(np.arange(len(first)), consensus)
+    # OpenCV ends with an algebraic fit to the consensus, which far points throw off by centimetres.
+    rows = consensus.ravel()
+    turn, shift = cv2.solvePnPRefineLM(points[rows], pixels[rows], camera.matrix, np.zeros(4), turn, shift)
+    return Pose3(Rot3.Expmap(turn.ravel()), shift.ravel()), np.isin(np.arange(len(points)), consensus)
+
+
+def fit_motion(
+    first_rig: Rig, first: Array, second_rig: Rig, second: Array, least_inliers: int
+) -> tuple[UncertainPose, Array] | None:
+    """Return first_T_second of the left cameras and the inliers, from matched observations with outliers."""
+    points = first_rig.points(first)
+    if (agreed := consensus_pose(second_rig.camera, points, second[:, :2], least_inliers)) is None:
+        return None
+    second_T_first, inliers = agreed
     point_by_first = np.linalg.inv(first_rig.jacobian(points))
     for _ in range(5):
         moved = transform(second_T_first, points)

@@ -1,8 +1,11 @@
 """The local reference filter: an error-state Kalman filter whose frame is moved under it from time to time.
 
-It holds three poses of the sensor point (the IMU's position, with the body's axes): now, at the last frame and at
-the last knot. Pose and velocity errors are in the local frame, whose z is up.
+Beside the present state of the sensor point (the IMU's position, with the body's axes), it remembers that point's
+pose at the last frame and at the last knot, and the camera's in a few views. So a measurement between any of them
+may come late, and still meets the right correlations. Pose and velocity errors are in the local frame, whose z is up.
 """
+
+from collections.abc import Callable
 
 import gtsam
 import numpy as np
@@ -13,158 +16,240 @@ from markerless_slam.core.geometry import (
     UP,
     Array,
     UncertainPose,
+    angle,
     levelled,
     normalised,
     relative_jacobian,
     skew,
 )
 from markerless_slam.core.team_file import ImuNoise
+from markerless_slam.odometry.belief import Belief
 
-NOW, FRAME, KNOT = 0, 1, 2
-TURN, POSITION = slice(0, 3), slice(3, 6)
-VELOCITY, GYROSCOPE_BIAS, ACCELEROMETER_BIAS = slice(18, 21), slice(21, 24), slice(24, 27)
-SIZE = 27
+VIEWS = 8
+NOW, FRAME, KNOT, FIRST_VIEW = 0, 1, 2, 3
+TURN, POSITION, VELOCITY, GYROSCOPE_BIAS, ACCELEROMETER_BIAS, MOUNT, SLIP = (slice(at, at + 3) for at in range(0, 21, 3))
+DELAY, PRESENT = 21, 22
+BLOCKS = [slice(0, 6), *(slice(at, at + 6) for at in range(PRESENT, PRESENT + 6 * (2 + VIEWS), 6))]
+SIZE = BLOCKS[-1].stop
 
 # What a robot may do, per root second, when no IMU tells us.
 FREE_TURN, FREE_ACCELERATION = 0.5, 2.0
-START_SIGMAS = {"tilt": 0.1, "velocity": 10.0, "gyroscope bias": 0.05, "accelerometer bias": 0.1}
-
-
-def _pose_block(index: int) -> slice:
-    return slice(6 * index, 6 * index + 6)
+START_TILT, START_SPEED, START_GYROSCOPE_BIAS, START_ACCELEROMETER_BIAS = 0.1, 10.0, 0.05, 0.1
+# How far the camera may point from where it is said to, how that changes per root radian that the head turns, and
+# how many seconds its stamps may be off the IMU's.
+START_MOUNT, MOUNT_WALK, START_DELAY = 0.004, 0.002, 0.005
+# Wheels overcount distance and turn by shares, and veer by radians a metre. Other ground brings other values.
+SLIP_SIGMAS, SLIP_METRES = np.array([0.1, 0.1, 0.02]), 5.0
 
 
 class LocalFilter:
     def __init__(self, local_T_body: Pose3, noise: ImuNoise, imu_position: Array | None) -> None:
         self.has_imu = imu_position is not None
+        self.imu_doubt = 1.0  # a factor on the IMU's noise
         self._noise = noise
         self._sensor_T_body = Pose3() if imu_position is None else Pose3(Rot3(), -imu_position)
-        self._poses = [local_T_body * self._sensor_T_body.inverse()] * 3
-        self._velocity, self._gyroscope_bias, self._accelerometer_bias = np.zeros((3, 3))
-        tilt, *others = START_SIGMAS.values()
-        sigmas = [tilt * self.has_imu] * 2 + [0.0] * 16 + [sigma for sigma in others for _ in range(3)]
-        self._covariance = np.diag(np.square(sigmas))
+        self._poses = [local_T_body * self._sensor_T_body.inverse()] * len(BLOCKS)
+        self._values, self._rate = np.zeros(PRESENT), np.zeros(3)  # all of the present state but the pose
+        self._body_T_camera: Pose3 | None = None
+        sigmas = np.zeros(SIZE)
+        sigmas[VELOCITY], sigmas[SLIP] = START_SPEED, SLIP_SIGMAS
+        sigmas[GYROSCOPE_BIAS], sigmas[ACCELEROMETER_BIAS] = START_GYROSCOPE_BIAS, START_ACCELEROMETER_BIAS
+        if self.has_imu:
+            sigmas[:2], sigmas[MOUNT], sigmas[DELAY] = START_TILT, START_MOUNT, START_DELAY
+        self._belief = Belief(sigmas)
         self._preintegration = gtsam.PreintegrationParams.MakeSharedU(GRAVITY)
         self.remember(FRAME)
         self.remember(KNOT)
 
     @property
     def local_T_body(self) -> UncertainPose:
-        to_body = self._to_body(NOW)
-        in_sensor = UncertainPose(self._poses[NOW], to_body @ self._covariance @ to_body.T)
-        return in_sensor.between_frames(Pose3(), self._sensor_T_body)
+        return self._uncertain(self._poses[NOW], self._own_axes(NOW)).between_frames(Pose3(), self._sensor_T_body)
 
     @property
     def tilt_sigma(self) -> float:
-        return float(np.sqrt(np.trace(self._covariance[:2, :2]) / 2))
+        return float(np.sqrt(np.trace(self._belief.covariance[:2, :2]) / 2))
 
     @property
     def position_sigma(self) -> float:
-        return float(np.sqrt(np.trace(self._covariance[POSITION, POSITION])))
+        return float(np.sqrt(np.trace(self._belief.covariance[POSITION, POSITION])))
+
+    @property
+    def speed(self) -> float:
+        return float(np.linalg.norm(self._values[VELOCITY]))
 
     def integrate(self, durations: Array, rates: Array, accelerations: Array) -> None:
         """Advance by IMU readings in the body's axes. The Jacobians hold for about a tenth of a second."""
-        bias = gtsam.imuBias.ConstantBias(self._accelerometer_bias, self._gyroscope_bias)
+        bias = gtsam.imuBias.ConstantBias(self._values[ACCELEROMETER_BIAS], self._values[GYROSCOPE_BIAS])
         sums = gtsam.PreintegratedImuMeasurements(self._preintegration, bias)
         for duration, rate, acceleration in zip(durations, rates, accelerations, strict=True):
             sums.integrateMeasurement(acceleration, rate, duration)
         seconds, before = sums.deltaTij(), self._poses[NOW].rotation().matrix()
-        state = sums.predict(gtsam.NavState(self._poses[NOW], self._velocity), bias)
-        self._poses[NOW], self._velocity = state.pose(), state.velocity()
+        state = sums.predict(gtsam.NavState(self._poses[NOW], self._values[VELOCITY]), bias)
+        self._poses[NOW], self._values[VELOCITY] = state.pose(), state.velocity()
+        self._rate = rates[-1] - self._values[GYROSCOPE_BIAS]
 
         rotation = (before + state.attitude().matrix()) / 2
-        transition = np.eye(SIZE)
+        transition = np.eye(PRESENT)
         transition[TURN, GYROSCOPE_BIAS] = -seconds * rotation
         transition[VELOCITY, TURN] = -skew(before @ sums.deltaVij())
         transition[VELOCITY, GYROSCOPE_BIAS] = -seconds / 2 * transition[VELOCITY, TURN] @ rotation
         transition[VELOCITY, ACCELEROMETER_BIAS] = -seconds * rotation
         transition[POSITION, TURN] = -skew(before @ sums.deltaPij())
         transition[POSITION, ACCELEROMETER_BIAS] = -(seconds**2) / 2 * rotation
-        self._spread(transition, seconds, self._noise.gyroscope_noise_density, self._noise.accelerometer_noise_density)
+        # While the tilt is far off, what the Jacobians leave out would pass for news of the accelerometer's bias.
+        unmodelled = 2 * GRAVITY * self.tilt_sigma**2
+        turn_density = self.imu_doubt * self._noise.gyroscope_noise_density
+        acceleration_density = np.hypot(self.imu_doubt * self._noise.accelerometer_noise_density, unmodelled)
+        self._spread(transition, seconds, turn_density, acceleration_density)
 
     def coast(self, seconds: float) -> None:
         """Advance at constant velocity."""
-        now = self._poses[NOW]
-        self._poses[NOW] = Pose3(now.rotation(), now.translation() + seconds * self._velocity)
-        self._spread(np.eye(SIZE), seconds, FREE_TURN, FREE_ACCELERATION)
+        now, self._rate = self._poses[NOW], np.zeros(3)
+        self._poses[NOW] = Pose3(now.rotation(), now.translation() + seconds * self._values[VELOCITY])
+        self._spread(np.eye(PRESENT), seconds, FREE_TURN, FREE_ACCELERATION)
+
+    def loosen(self) -> None:
+        """Admit that the present pose and velocity may be far off."""
+        self._belief.map(slice(9), np.eye(9), np.diag(np.repeat([FREE_TURN, 1.0, START_SPEED], 3) ** 2))
 
     def motion_since(self, earlier: int) -> UncertainPose:
         """Return the body's motion since the pose remembered as FRAME or KNOT."""
-        motion, jacobian = self._motion(earlier)
-        return UncertainPose(motion, jacobian @ self._covariance @ jacobian.T)
+        return self._uncertain(*self._motion(earlier))
 
-    def correct(self, measured: UncertainPose, gate: float = np.inf) -> None:
-        """Fuse a measurement of the motion since the last frame, unless its squared distance exceeds `gate`."""
-        total = np.zeros(SIZE)
-        for iteration in range(3):  # without an IMU the prediction is far off, so linearise again
-            motion, jacobian = self._motion(FRAME)
-            innovation = Pose3.Logmap(motion.between(measured.pose)) + jacobian @ total
-            inverse = np.linalg.inv(jacobian @ self._covariance @ jacobian.T + measured.covariance)
-            if iteration == 0 and innovation @ inverse @ innovation > gate:
-                return
-            gain = self._covariance @ jacobian.T @ inverse
-            change = gain @ innovation - total
-            self._shift(change)
-            total += change
-            if np.abs(change[TURN]).max() < 1e-3:
-                break
-        kept = np.eye(SIZE) - gain @ jacobian
-        self._covariance = kept @ self._covariance @ kept.T + gain @ measured.covariance @ gain.T
+    def correct(self, measured: UncertainPose, gate: float = np.inf, by_slip: Array | None = None) -> bool:
+        """Fuse a measurement of the motion since the last frame, unless its squared distance exceeds `gate`.
+
+        `by_slip` (6, 3) is how wheels that slip would overcount it.
+        """
+        motion, jacobian = self._motion(FRAME)
+        residuals = Pose3.Logmap(motion.between(measured.pose))
+        if by_slip is not None:
+            jacobian[:, SLIP], residuals = by_slip, residuals - by_slip @ self._values[SLIP]
+        expected = jacobian @ self._belief.covariance @ jacobian.T + measured.covariance
+        if residuals @ np.linalg.solve(expected, residuals) > gate:
+            return False
+        weights = np.linalg.inv(np.linalg.cholesky(measured.covariance))
+        self._shift(self._belief.fuse(weights @ jacobian, weights @ residuals))
+        return True
+
+    def roll_on(self, metres: float) -> None:
+        """Let the wheels' slip change with the ground."""
+        kept, jacobian = np.exp(-metres / SLIP_METRES), np.eye(PRESENT)[SLIP]
+        self._values[SLIP] *= kept
+        self._belief.map(SLIP, kept * jacobian, (1 - kept**2) * np.diag(SLIP_SIGMAS**2))
 
     def remember(self, index: int) -> None:
         self._poses[index] = self._poses[NOW] = normalised(self._poses[NOW])
-        self._covariance[_pose_block(index)] = self._covariance[_pose_block(NOW)]
-        self._covariance[:, _pose_block(index)] = self._covariance[:, _pose_block(NOW)]
+        self._belief.map(BLOCKS[index], np.eye(6))
+
+    def point_camera(self, body_T_camera: Pose3) -> None:
+        if self.has_imu and self._body_T_camera is not None:
+            walk = MOUNT_WALK**2 * angle(self._body_T_camera.between(body_T_camera))
+            self._belief.map(MOUNT, np.eye(PRESENT)[MOUNT], walk * np.eye(3))
+        self._body_T_camera = body_T_camera
+
+    def view(self, view: int) -> Pose3:
+        return self._poses[FIRST_VIEW + view]
+
+    def camera_since(self, view: int) -> UncertainPose:
+        camera, by_state = self._camera()
+        motion, in_own_axes = self.view(view).between(camera), _unturned(camera) @ by_state
+        jacobian = relative_jacobian(motion) @ np.vstack([self._own_axes(FIRST_VIEW + view), in_own_axes])
+        return self._uncertain(motion, jacobian)
+
+    def adjust(self, view: int, start: Pose3, measure: Callable[[list[Pose3]], tuple[Array, Array]]) -> None:
+        """Remember the camera, which is near `start`, as a view. Then fit all views to what `measure` says of them.
+
+        It returns a Jacobian by their turns and shifts, and residuals. They count until the next call, or if settled.
+        """
+        wanted, change = start * self._camera()[0].inverse() * self._poses[NOW], np.zeros(SIZE)
+        change[TURN] = Rot3.Logmap(wanted.rotation() * self._poses[NOW].rotation().inverse())
+        change[POSITION] = wanted.translation() - self._poses[NOW].translation()
+        self._shift(self._belief.moved(change))
+        self.remember_view(view)
+        for _ in range(4):
+            jacobian, residuals = measure(self._poses[FIRST_VIEW:])
+            self._shift(change := self._belief.revise(_of_views(jacobian), residuals))
+            if np.abs(change[TURN]).max() < 2e-3:
+                break
+
+    def remember_view(self, view: int) -> None:
+        self._poses[FIRST_VIEW + view], jacobian = self._camera()
+        self._belief.map(BLOCKS[FIRST_VIEW + view], jacobian)
+
+    def settle(self, measure: Callable[[list[Pose3]], tuple[Array, Array]]) -> None:
+        jacobian, residuals = measure(self._poses[FIRST_VIEW:])
+        self._belief.settle(_of_views(jacobian), residuals)
 
     def switch_frame(self) -> Pose3:
         """Move the frame to the robot, whose position and heading thereby become certain; return old_T_new."""
         old_T_new = levelled(self._poses[NOW])
         self._poses = [old_T_new.between(pose) for pose in self._poses]
         new_R_old = old_T_new.rotation().matrix().T
-        self._velocity = new_R_old @ self._velocity
-        turn = np.eye(SIZE)
-        turn[:21, :21] = np.kron(np.eye(7), new_R_old)
+        self._values[VELOCITY] = new_R_old @ self._values[VELOCITY]
         # The new frame takes on the robot's own error in these axes. Gravity keeps roll and pitch absolute.
         axes = np.outer(UP, UP) if self.has_imu else np.eye(3)
-        relative = np.eye(SIZE)
-        for index, pose in enumerate(self._poses):
-            relative[6 * index : 6 * index + 3, TURN] -= axes
-            relative[6 * index + 3 : 6 * index + 6, TURN] += skew(pose.translation()) @ axes
-            relative[6 * index + 3 : 6 * index + 6, POSITION] -= np.eye(3)
-        relative[VELOCITY, TURN] += skew(self._velocity) @ axes
-        self._covariance = relative @ turn @ self._covariance @ turn.T @ relative.T
+        turn, relative = np.eye(SIZE), np.eye(SIZE)
+        for block, pose in zip(BLOCKS, self._poses, strict=True):
+            turn[block, block] = np.kron(np.eye(2), new_R_old)
+            relative[block, TURN] += np.vstack([-axes, skew(pose.translation()) @ axes])
+            relative[block, POSITION] -= np.eye(6, 3, -3)
+        turn[VELOCITY, VELOCITY] = new_R_old
+        relative[VELOCITY, TURN] += skew(self._values[VELOCITY]) @ axes
+        self._belief.map(slice(SIZE), relative @ turn)
         return old_T_new
 
     def _spread(self, transition: Array, seconds: float, turn_density: float, acceleration_density: float) -> None:
         transition[POSITION, VELOCITY] = seconds * np.eye(3)
-        noise, rate = np.zeros((SIZE, SIZE)), seconds * np.eye(3)
+        noise, rate = np.zeros((PRESENT, PRESENT)), seconds * np.eye(3)
         noise[TURN, TURN] = turn_density**2 * rate
         noise[VELOCITY, VELOCITY] = acceleration_density**2 * rate
         noise[POSITION, VELOCITY] = noise[VELOCITY, POSITION] = acceleration_density**2 * seconds / 2 * rate
         noise[POSITION, POSITION] = acceleration_density**2 * seconds**2 / 3 * rate
         noise[GYROSCOPE_BIAS, GYROSCOPE_BIAS] = self._noise.gyroscope_random_walk**2 * rate
         noise[ACCELEROMETER_BIAS, ACCELEROMETER_BIAS] = self._noise.accelerometer_random_walk**2 * rate
-        self._covariance = transition @ self._covariance @ transition.T + noise
+        self._belief.map(slice(PRESENT), transition, noise)
 
-    def _to_body(self, index: int) -> Array:
+    def _camera(self) -> tuple[Pose3, Array]:
+        """Return the camera's pose when it took the frame, and the derivative of its error by the state's."""
+        assert self._body_T_camera is not None
+        now, delay = self._poses[NOW], self._values[DELAY]
+        late = Pose3(now.rotation() * Rot3.Expmap(delay * self._rate), now.translation() + delay * self._values[VELOCITY])
+        camera = late * self._sensor_T_body * self._body_T_camera * Pose3(Rot3.Expmap(self._values[MOUNT]), np.zeros(3))
+        jacobian = np.eye(6, SIZE)
+        jacobian[POSITION, TURN] = -skew(camera.translation() - late.translation())
+        jacobian[POSITION, VELOCITY] = delay * np.eye(3)
+        jacobian[TURN, MOUNT] = camera.rotation().matrix()
+        jacobian[:, DELAY] = jacobian[:, :6] @ np.concatenate([now.rotation().rotate(self._rate), self._values[VELOCITY]])
+        return camera, jacobian
+
+    def _uncertain(self, pose: Pose3, jacobian: Array) -> UncertainPose:
+        return UncertainPose(pose, jacobian @ self._belief.covariance @ jacobian.T)
+
+    def _own_axes(self, index: int) -> Array:
         """Return the derivative of a pose's error, in GTSAM's convention, by the state's."""
         jacobian = np.zeros((6, SIZE))
-        first = 6 * index
-        jacobian[:3, first : first + 3] = jacobian[3:, first + 3 : first + 6] = (
-            self._poses[index].rotation().transpose()
-        )
+        jacobian[:, BLOCKS[index]] = _unturned(self._poses[index])
         return jacobian
 
     def _motion(self, earlier: int) -> tuple[Pose3, Array]:
         of_sensor = self._poses[earlier].between(self._poses[NOW])
-        jacobian = relative_jacobian(of_sensor) @ np.vstack([self._to_body(earlier), self._to_body(NOW)])
+        jacobian = relative_jacobian(of_sensor) @ np.vstack([self._own_axes(earlier), self._own_axes(NOW)])
         body_T_sensor = self._sensor_T_body.inverse()
         return body_T_sensor * of_sensor * self._sensor_T_body, body_T_sensor.AdjointMap() @ jacobian
 
     def _shift(self, error: Array) -> None:
-        for index, pose in enumerate(self._poses):
-            turn, move = error[_pose_block(index)].reshape(2, 3)
+        for index, (block, pose) in enumerate(zip(BLOCKS, self._poses, strict=True)):
+            turn, move = error[block].reshape(2, 3)
             self._poses[index] = Pose3(Rot3.Expmap(turn) * pose.rotation(), pose.translation() + move)
-        self._velocity = self._velocity + error[VELOCITY]
-        self._gyroscope_bias = self._gyroscope_bias + error[GYROSCOPE_BIAS]
-        self._accelerometer_bias = self._accelerometer_bias + error[ACCELEROMETER_BIAS]
+        self._values[6:] += error[6:PRESENT]
+
+
+def _unturned(pose: Pose3) -> Array:
+    matrix = np.zeros((6, 6))
+    matrix[:3, :3] = matrix[3:, 3:] = pose.rotation().transpose()
+    return matrix
+
+
+def _of_views(jacobian: Array) -> Array:
+    return np.hstack([np.zeros((len(jacobian), BLOCKS[FIRST_VIEW].start)), jacobian])

@@ -1,6 +1,7 @@
 """Fuses vision, IMU and wheels, and cuts the track into steps and submaps."""
 
 import math
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from gtsam import Pose3
@@ -16,11 +17,14 @@ from markerless_slam.core.geometry import (
     level_rotation,
     levelled,
     to_row,
+    transform,
 )
 from markerless_slam.core.measurements import Imu, StereoFrame, Wheels
 from markerless_slam.core.messages import LocalPose
 from markerless_slam.core.records import Step
 from markerless_slam.core.team_file import ImuNoise
+from markerless_slam.odometry import wheels
+from markerless_slam.odometry.corners import Corners
 from markerless_slam.odometry.filter import FRAME, KNOT, LocalFilter
 from markerless_slam.odometry.readings import Readings
 from markerless_slam.odometry.visual import VisualOdometry
@@ -29,19 +33,18 @@ TILT_NEWS = 3.0  # after a start, the graph hears of roll and pitch as soon as t
 SWITCH_SIGMA = 0.05
 SWITCH_BASELINES = 35.0  # a submap spans about as far as the stereo pair sees: 7 m on a rover
 
-# Neighbouring patches err together, so the fit's own covariance is too small.
-VISION_INFLATION = 2.0**2
-VISION_GATE = 400.0
-WHEEL_SLIP = 0.1
-WHEEL_GATE = 16.8
+STILL_SPEED = 0.01
+# A teammate may be this far from where the graph last had it, itself included. The ground beneath it stays put.
+TEAMMATE_METRES, GROUND_METRES = 2.0, 0.1
 # Errors of calibration persist, which the filter cannot know: per root metre, and per root radian.
 DRIFT_METRES, DRIFT_RADIANS = 0.008, 0.0007
 
 
 class Odometry:
-    def __init__(self, imu_noise: ImuNoise) -> None:
-        self._imu_noise = imu_noise
-        self._vision = VisualOdometry()
+    def __init__(self, imu_noise: ImuNoise, corners: Callable[[], Corners] = Corners) -> None:
+        self._imu_noise, self._new_corners = imu_noise, corners
+        self._vision: VisualOdometry
+        self._odom_T_teammates: Sequence[Pose3] = ()
         self._imu, self._wheels = Readings(), Readings()
         self._latest_imu: Imu | None = None
         self._previous: StereoFrame | None = None
@@ -50,8 +53,8 @@ class Odometry:
         self._knot = self._submap = 0.0
         self._knot_tilt_sigma = math.inf
         self._path: list[Array] = []
-        self._vision_refused = False
         self._sensors: list[str] = []
+        self._was_still = False
 
     def add_imu(self, imu: Imu) -> None:
         if np.isfinite(imu.acceleration).all() and imu.acceleration.any():
@@ -59,8 +62,12 @@ class Odometry:
             self._imu.add(imu.stamp, rotate(imu.angular_velocity), rotate(imu.acceleration))
             self._latest_imu = imu
 
-    def add_wheels(self, wheels: Wheels) -> None:
-        self._wheels.add(wheels.stamp, wheels.angular_velocity, wheels.velocity)
+    def add_wheels(self, count: Wheels) -> None:
+        self._wheels.add(count.stamp, count.angular_velocity, count.velocity)
+
+    def expect(self, odom_T_teammates: Sequence[Pose3]) -> None:
+        """Take note of where there are things that move."""
+        self._odom_T_teammates = odom_T_teammates
 
     def track(self, frame: StereoFrame) -> list[Step | LocalPose]:
         """Return the frame's pose, after the step that it completes, if any."""
@@ -69,23 +76,26 @@ class Odometry:
             return []
         self._previous, self._sensors = frame, []
         if previous is None:
-            self._vision.track(frame, Pose3())
             self._knot = self._submap = frame.stamp
             image_up = frame.body_T_camera.rotation().rotate(np.array([0.0, -1.0, 0.0]))
             # A rover's z is up wherever its head looks; a data set's body may be its camera.
-            self._start(UP if image_up @ UP > 0.2 else image_up)
+            self._start(frame, UP if image_up @ UP > 0.2 else image_up)
             return [self._end_step(frame.stamp), self._pose(frame.stamp, np.zeros(6))]
 
         self._predict(previous.stamp, frame.stamp)
-        self._correct_by_vision(previous, frame)
+        imu_appeared = self._latest_imu is not None and not self._filter.has_imu
+        tilt_is_news = self._filter.has_imu and TILT_NEWS * self._filter.tilt_sigma < self._knot_tilt_sigma
+        is_due = imu_appeared or tilt_is_news or is_knot(self._filter.motion_since(KNOT).pose, frame.stamp - self._knot)
+        # A knot is a keyframe, so that later frames stay tied to it.
+        if self._vision.track(frame, "imu" in self._sensors, keyframe_wanted=is_due):
+            self._sensors.append("vision")
         self._correct_by_wheels(previous.stamp, frame.stamp)
         twist = Pose3.Logmap(self._filter.motion_since(FRAME).pose) / (frame.stamp - previous.stamp)
         self._filter.remember(FRAME)
+        self._was_still = self._filter.speed < STILL_SPEED
 
-        motion = self._filter.motion_since(KNOT).pose
-        imu_appeared = self._latest_imu is not None and not self._filter.has_imu
-        tilt_is_news = self._filter.has_imu and TILT_NEWS * self._filter.tilt_sigma < self._knot_tilt_sigma
-        if not (imu_appeared or tilt_is_news or is_knot(motion, frame.stamp - self._knot)):
+        if not is_due:
+            motion = self._filter.motion_since(KNOT).pose
             self._path.append(np.concatenate([[frame.stamp - self._knot], to_row(motion)]))
             return [self._pose(frame.stamp, twist)]
         step = self._end_step(frame.stamp)
@@ -94,7 +104,7 @@ class Odometry:
             self._odom_T_local = self._odom_T_local * self._filter.switch_frame()
             self._submap, self._submap_T_knot = frame.stamp, Pose3()
         if imu_appeared:
-            self._start(step.up)
+            self._start(frame, step.up)
         return [step, self._pose(frame.stamp, twist)]
 
     def finish(self) -> list[Step]:
@@ -104,11 +114,20 @@ class Odometry:
         self._path.pop()
         return [self._end_step(self._previous.stamp)]
 
-    def _start(self, assumed_up: Array) -> None:
+    def _start(self, frame: StereoFrame, assumed_up: Array) -> None:
         imu = self._latest_imu
         up = imu.body_T_imu.rotation().rotate(imu.acceleration) if imu else assumed_up
         local_T_body = levelled(self._filter.local_T_body.pose) * Pose3(level_rotation(up), np.zeros(3))
         self._filter = LocalFilter(local_T_body, self._imu_noise, imu.body_T_imu.translation() if imu else None)
+        self._vision = VisualOdometry(self._filter, self._new_corners(), self._on_teammates)
+        self._vision.track(frame, False, keyframe_wanted=True)
+
+    def _on_teammates(self, points: Array) -> Array:
+        found = np.zeros(len(points), bool)
+        for odom_T_teammate in self._odom_T_teammates:
+            near = transform(odom_T_teammate.between(self._odom_T_local), points)
+            found |= (np.linalg.norm(near, axis=1) < TEAMMATE_METRES) & (near[:, 2] > GROUND_METRES)
+        return found
 
     def _predict(self, start: float, end: float) -> None:
         readings = self._imu.between(start, end) if self._filter.has_imu else None
@@ -120,29 +139,11 @@ class Odometry:
         for part in np.array_split(np.arange(len(durations)), min(math.ceil((end - start) / 0.11), len(durations))):
             self._filter.integrate(durations[part], values[part, :3], values[part, 3:])
 
-    def _correct_by_vision(self, previous: StereoFrame, frame: StereoFrame) -> None:
-        predicted = self._filter.motion_since(FRAME)
-        seen = self._vision.track(frame, previous.body_T_camera.between(predicted.pose * frame.body_T_camera))
-        if seen is None:
-            return
-        self._sensors.append("vision")
-        seen = UncertainPose(seen.pose, VISION_INFLATION * seen.covariance)
-        measured = seen.between_frames(previous.body_T_camera, frame.body_T_camera.inverse())
-        # One wild frame is vision's fault; two in a row are the prediction's.
-        surprising = measured.widened(predicted.covariance).mahalanobis_squared(predicted.pose) > VISION_GATE
-        self._vision_refused = surprising and not self._vision_refused
-        if not self._vision_refused:
-            self._filter.correct(measured)
-
     def _correct_by_wheels(self, start: float, end: float) -> None:
-        if (readings := self._wheels.between(start, end)) is None:
-            return
-        twist = readings[0] @ readings[1]
-        distance, turn = np.linalg.norm(twist[3:]), np.linalg.norm(twist[:3])
-        # Wheels say nothing of the roll and pitch that the ground gives, and skid in turns.
-        tilt = 0.02 + 0.3 * distance + 0.3 * turn
-        sigmas = [tilt, tilt, 0.002 + 0.1 * distance + 0.3 * turn] + [0.002 + WHEEL_SLIP * (distance + turn)] * 3
-        self._filter.correct(UncertainPose(Pose3.Expmap(twist), np.diag(np.square(sigmas))), WHEEL_GATE)
+        if (readings := self._wheels.between(start, end)) is not None:
+            wheels.roll(self._filter, readings[0] @ readings[1], end - start)
+        elif self._was_still and self._sensors == ["imu"]:  # it stands until the IMU feels it move
+            wheels.stand_still(self._filter, end - start)
 
     def _since_knot(self) -> UncertainPose:
         motion = self._filter.motion_since(KNOT)
