@@ -9,7 +9,8 @@ from numba import njit
 from markerless_slam.core.geometry import Array
 from markerless_slam.core.stereo import Rig
 
-HUBER_SIGMAS = 3.0
+# Corners differ in how noisy they are. What is usual counts as this many of a corner's own residuals.
+USUAL_RESIDUALS = 4.0
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,6 @@ def _linearise(
             origin[2, 0] * x + origin[2, 1] * y + origin[2, 2] + nearness * gap[2],
         )
         depth = max(_along(pose, 2, ray), 1e-3)
-        first, error = used, 0.0
         for axis in range(2 if np.isnan(seen[view, 2]) else 3):
             focal = rig[axis] if axis < 2 else rig[0] * rig[4]
             value = (_along(pose, axis, ray) if axis < 2 else nearness) / depth
@@ -123,12 +123,11 @@ def _linearise(
             rows[used, 6], rows[used, 7] = _along(origin, 0, by_ray), _along(origin, 1, by_ray)
             rows[used, 8] = by_ray[0] * gap[0] + by_ray[1] * gap[1] + by_ray[2] * gap[2] + (1 - flat) * scale
             rows[used, 9] = seen[view, axis] - focal * value - (rig[2 + axis] if axis < 2 else 0.0)
-            owners[used], error, used = view, error + rows[used, 9] ** 2, used + 1
-        weight = np.sqrt(min(1.0, HUBER_SIGMAS * sigma / np.sqrt(error + 1e-12))) / sigma
-        for row in range(first, used):
-            for column in range(10):
-                rows[row, column] *= weight
-        squares += error
+            owners[used], squares, used = view, squares + rows[used, 9] ** 2, used + 1
+    weight = np.sqrt((USUAL_RESIDUALS + used - 3) / (USUAL_RESIDUALS * sigma**2 + squares))
+    for row in range(used):
+        for column in range(10):
+            rows[row, column] *= weight
     return used, squares
 
 

@@ -12,7 +12,7 @@ from markerless_slam.odometry.alignment import RIM, align, cut_patches
 
 MOST_CORNERS = 250
 # One corner to a cell at most, so that a shadow's edge or a teammate, however sharp, holds only its share.
-CELLS = 500
+CELLS = 300
 LEAST_STRENGTH = 2e-4
 LEAST_CORRELATION = 0.75
 WORST_ROW_OFFSET = 1.5

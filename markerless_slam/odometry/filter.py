@@ -37,7 +37,10 @@ FREE_TURN, FREE_ACCELERATION = 0.5, 2.0
 START_TILT, START_SPEED, START_GYROSCOPE_BIAS, START_ACCELEROMETER_BIAS = 0.1, 10.0, 0.05, 0.1
 # How far the camera may point from where it is said to, how that changes per root radian that the head turns, and
 # how many seconds its stamps may be off the IMU's.
-START_MOUNT, MOUNT_WALK, START_DELAY = 0.004, 0.002, 0.005
+START_MOUNT, MOUNT_WALK, START_DELAY = 0.004, 0.0005, 0.005
+# A gyroscope's scale and axes are off by about this share, which acts like noise over turns of a second.
+GYROSCOPE_SKEW = 0.002
+DOUBT_GROWTH, MOST_DOUBT, DOUBT_SECONDS = 30.0, 1e4, 20.0
 # Wheels overcount distance and turn by shares, and veer by radians a metre. Other ground brings other values.
 SLIP_SIGMAS, SLIP_METRES = np.array([0.1, 0.1, 0.02]), 5.0
 
@@ -45,7 +48,7 @@ SLIP_SIGMAS, SLIP_METRES = np.array([0.1, 0.1, 0.02]), 5.0
 class LocalFilter:
     def __init__(self, local_T_body: Pose3, noise: ImuNoise, imu_position: Array | None) -> None:
         self.has_imu = imu_position is not None
-        self.imu_doubt = 1.0  # a factor on the IMU's noise
+        self._doubt = 1.0  # a factor on the IMU's noise
         self._noise = noise
         self._sensor_T_body = Pose3() if imu_position is None else Pose3(Rot3(), -imu_position)
         self._poses = [local_T_body * self._sensor_T_body.inverse()] * len(BLOCKS)
@@ -98,9 +101,11 @@ class LocalFilter:
         transition[POSITION, ACCELEROMETER_BIAS] = -(seconds**2) / 2 * rotation
         # While the tilt is far off, what the Jacobians leave out would pass for news of the accelerometer's bias.
         unmodelled = 2 * GRAVITY * self.tilt_sigma**2
-        turn_density = self.imu_doubt * self._noise.gyroscope_noise_density
-        acceleration_density = np.hypot(self.imu_doubt * self._noise.accelerometer_noise_density, unmodelled)
+        skewed = GYROSCOPE_SKEW * np.linalg.norm(self._rate)
+        turn_density = np.hypot(self._doubt * self._noise.gyroscope_noise_density, skewed)
+        acceleration_density = np.hypot(self._doubt * self._noise.accelerometer_noise_density, unmodelled)
         self._spread(transition, seconds, turn_density, acceleration_density)
+        self._doubt = max(self._doubt * np.exp(-seconds / DOUBT_SECONDS), 1.0)
 
     def coast(self, seconds: float) -> None:
         """Advance at constant velocity."""
@@ -109,7 +114,8 @@ class LocalFilter:
         self._spread(np.eye(PRESENT), seconds, FREE_TURN, FREE_ACCELERATION)
 
     def loosen(self) -> None:
-        """Admit that the present pose and velocity may be far off."""
+        """Admit that the present pose and velocity may be far off, and trust the IMU less for a while."""
+        self._doubt = min(self._doubt * DOUBT_GROWTH, MOST_DOUBT)
         self._belief.map(slice(9), np.eye(9), np.diag(np.repeat([FREE_TURN, 1.0, START_SPEED], 3) ** 2))
 
     def motion_since(self, earlier: int) -> UncertainPose:

@@ -19,7 +19,7 @@ from markerless_slam.odometry.filter import VIEWS, LocalFilter
 
 LEAST_INLIERS = 15
 KEYFRAMES = VIEWS - 2  # the other two views are the last frame and the new one
-KEYFRAME_SECONDS, KEYFRAME_PARALLAX, KEYFRAME_SURVIVORS = 0.5, 0.04, 0.75
+KEYFRAME_SECONDS, KEYFRAME_PARALLAX, KEYFRAME_SURVIVORS = 0.5, 0.08, 0.7
 # Real errors persist from view to view, where residuals do not show them.
 LEAST_PIXEL_SIGMA, START_PIXEL_SIGMA = 0.2, 0.4
 OUTLIER_SIGMAS = 3.0
@@ -131,8 +131,9 @@ class VisualOdometry:
         self._points = points / np.maximum(fit.points[:, 3:], 1 / (FARTHEST_BASELINES * self._rig.baseline))
         variances = fit.squares / np.maximum(fit.freedom, 1)
         sound = variances < (OUTLIER_SIGMAS * self._sigma) ** 2
-        if (freedom := fit.freedom[sound].sum()) > 0:
-            measured = np.sqrt(fit.squares[sound].sum() / freedom)
+        if (tested := sound & (fit.freedom > 0)).any():
+            freedom = fit.freedom[tested]
+            measured = np.sqrt(np.median(variances[tested] / (1 - 2 / (9 * freedom)) ** 3))  # the median of chi-square
             self._sigma = max(0.7 * self._sigma + 0.3 * measured, LEAST_PIXEL_SIGMA)
         return sound
 
