@@ -21,6 +21,7 @@ GRAVITY = 9.81
 BODY_R_OPTICAL = Rot3(np.array([[0.0, 0.0, 1.0], [-1.0, 0.0, 0.0], [0.0, -1.0, 0.0]]))
 # The standard deviation, in radians or metres, that says "not measured".
 UNKNOWN_SIGMA = 100.0
+_CROSS = np.cross(np.eye(3), np.eye(3)[:, None]).reshape(3, 9)
 
 
 class UncertainPose(Struct, frozen=True, array_like=True):
@@ -60,9 +61,7 @@ def relative_jacobian(a_T_b: Pose3) -> Array:
 
 def skew(vectors: Array) -> Array:
     """Return the cross-product matrix of each vector."""
-    x, y, z = np.moveaxis(vectors, -1, 0)
-    zero = np.zeros_like(x)
-    return np.stack([zero, -z, y, z, zero, -x, -y, x, zero], -1).reshape(*vectors.shape, 3)
+    return (vectors @ _CROSS).reshape(*vectors.shape, 3)
 
 
 def transform(a_T_b: Pose3, points_in_b: Array) -> Array:

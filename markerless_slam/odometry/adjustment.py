@@ -8,6 +8,7 @@ from numba import njit
 
 from markerless_slam.core.geometry import Array
 from markerless_slam.core.stereo import Rig
+from markerless_slam.odometry.small import invert
 
 # Corners differ in how noisy they are. What is usual counts as this many of a corner's own residuals.
 USUAL_RESIDUALS = 4.0
@@ -41,14 +42,14 @@ class Adjustment:
         return root.T, np.linalg.solve(root, self.pull)
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, error_model="numpy")
 def _eliminate(poses: Array, observations: Array, rig: Array, sigma: float) -> tuple[Array, Array, Array, Array, Array]:
     count, views = observations.shape[:2]
     information, pull = np.zeros((6 * views, 6 * views)), np.zeros(6 * views)
     points, squares, freedom = np.zeros((count, 4)), np.zeros(count), np.zeros(count)
     # Per measured number: its derivatives by the view (6) and by the corner (3), and its residual.
     rows, owners = np.zeros((3 * views, 10)), np.zeros(3 * views, np.int64)
-    shared, normal = np.zeros((6 * views, 3)), np.zeros((3, 4))
+    shared, normal, step = np.zeros((3, 6 * views)), np.zeros((3, 4)), np.zeros(3)
     for index in range(count):
         seen, home = observations[index], 0
         while np.isnan(seen[home, 2]):
@@ -63,8 +64,11 @@ def _eliminate(poses: Array, observations: Array, rig: Array, sigma: float) -> t
                 for a in range(3):
                     for b in range(4):
                         normal[a, b] += rows[row, 6 + a] * rows[row, 6 + b]
-            inverse = np.linalg.inv(normal[:, :3] + 1e-6 * np.eye(3))
-            step = inverse @ normal[:, 3].copy()
+            for a in range(3):
+                normal[a, a] += 1e-6
+            invert(normal)
+            for a in range(3):
+                step[a] = normal[a, 0] * normal[0, 3] + normal[a, 1] * normal[1, 3] + normal[a, 2] * normal[2, 3]
             if iteration < 2:
                 x, y, nearness = x + step[0], y + step[1], nearness + step[2]
         freedom[index], points[index, 3] = used - 3, nearness
@@ -80,17 +84,17 @@ def _eliminate(poses: Array, observations: Array, rig: Array, sigma: float) -> t
                 for b in range(6):
                     information[first + a, first + b] += rows[row, a] * rows[row, b]
                 for b in range(3):
-                    shared[first + a, b] += rows[row, a] * rows[row, 6 + b]
-        weighted = inverse @ shared.T
+                    shared[b, first + a] += rows[row, a] * rows[row, 6 + b]
         for a in range(6 * views):
             if not np.isnan(seen[a // 6, 0]):
-                first_, second, third = shared[a, 0], shared[a, 1], shared[a, 2]
-                for b in range(6 * views):
-                    information[a, b] -= first_ * weighted[0, b] + second * weighted[1, b] + third * weighted[2, b]
+                for c in range(3):
+                    weight = normal[c, 0] * shared[0, a] + normal[c, 1] * shared[1, a] + normal[c, 2] * shared[2, a]
+                    for b in range(6 * views):
+                        information[a, b] -= weight * shared[c, b]
     return information, pull, points, squares, freedom
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, error_model="numpy")
 def _linearise(
     poses: Array, seen: Array, rig: Array, sigma: float, home: int, x: float, y: float, nearness: float,
     rows: Array, owners: Array,

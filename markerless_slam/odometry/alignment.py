@@ -4,6 +4,7 @@ import numpy as np
 from numba import njit
 
 from markerless_slam.core.geometry import Array
+from markerless_slam.odometry.small import invert
 
 RADIUS = 6
 RIM = RADIUS + 1  # a rim of one pixel gives the gradients
@@ -11,7 +12,7 @@ SIDE = 2 * RADIUS + 1
 PIXELS = SIDE * SIDE
 # Holds a patch near its expected shape where its texture does not fix one. Patches have unit variance.
 STIFFNESS = 20.0
-ITERATIONS, SETTLED_PIXELS, FARTHEST_PIXELS = 10, 0.02, 4.0
+ITERATIONS, SETTLED_PIXELS, FARTHEST_PIXELS = 10, 0.03, 4.0
 
 
 def cut_patches(image: Array, pixels: Array) -> tuple[Array, Array]:
@@ -50,14 +51,13 @@ def align(patches: Array, image: Array, starts: Array) -> tuple[Array, Array]:
                 warp[axis, 2] += along * step[0] + down * step[1]
             if max(abs(strain[0]), abs(strain[1])) > FARTHEST_PIXELS:
                 break
-            scores[index] = 0.0
             if max(abs(step[0]), abs(step[1])) < SETTLED_PIXELS:
                 scores[index] = score
                 break
     return warps, scores
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _prepare(patch: Array, basis: Array, inverse: Array) -> None:
     """Fill in the patch's derivatives by the warp, then the patch itself, and the inverse of their normal matrix."""
     for y in range(SIDE):
@@ -68,18 +68,18 @@ def _prepare(patch: Array, basis: Array, inverse: Array) -> None:
             basis[0, at], basis[2, at], basis[3, at] = along, along * (x - RADIUS), along * (y - RADIUS)
             basis[1, at], basis[4, at], basis[5, at] = down, down * (x - RADIUS), down * (y - RADIUS)
             basis[6, at] = patch[y + 1, x + 1]
-    scale = _standardise(basis[6])
+    scale = np.float32(_standardise(basis[6]))
     for row in range(6):  # what gain and offset can explain says nothing of the warp
-        mean, gain = basis[row].sum() / PIXELS, _dot(basis[row], basis[6]) / PIXELS
+        mean, gain = _mean(basis[row]), np.float32(_dot(basis[row], basis[6]) / PIXELS)
         for at in range(PIXELS):
             basis[row, at] = (basis[row, at] - mean - gain * basis[6, at]) * scale
         for column in range(row + 1):
             inverse[row, column] = inverse[column, row] = _dot(basis[row], basis[column])
         inverse[row, row] += STIFFNESS if row >= 2 else 1e-3
-    inverse[:] = np.linalg.inv(inverse)
+    invert(inverse)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _sample(image: Array, warp: Array, sample: Array) -> bool:
     for axis in range(2):
         reach = RADIUS * (abs(warp[axis, 0]) + abs(warp[axis, 1]))
@@ -100,17 +100,28 @@ def _sample(image: Array, warp: Array, sample: Array) -> bool:
     return True
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _standardise(values: Array) -> float:
-    values -= values.sum() / np.float32(PIXELS)
+    mean = _mean(values)
+    for at in range(PIXELS):
+        values[at] -= mean
     scale = np.float32(1 / np.sqrt(_dot(values, values) / PIXELS + 1e-3))
-    values *= scale
+    for at in range(PIXELS):
+        values[at] *= scale
     return float(scale)
 
 
-@njit(cache=True, nogil=True, fastmath=True, inline="always")
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy", inline="always")
 def _dot(first: Array, second: Array) -> float:
     total = np.float32(0)
     for at in range(PIXELS):
         total += first[at] * second[at]
     return float(total)
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy", inline="always")
+def _mean(values: Array) -> np.float32:
+    total = np.float32(0)
+    for at in range(PIXELS):
+        total += values[at]
+    return total / np.float32(PIXELS)

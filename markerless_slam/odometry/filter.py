@@ -37,7 +37,7 @@ FREE_TURN, FREE_ACCELERATION = 0.5, 2.0
 START_TILT, START_SPEED, START_GYROSCOPE_BIAS, START_ACCELEROMETER_BIAS = 0.1, 10.0, 0.05, 0.1
 # How far the camera may point from where it is said to, how that changes per root radian that the head turns, and
 # how many seconds its stamps may be off the IMU's.
-START_MOUNT, MOUNT_WALK, START_DELAY = 0.004, 0.0005, 0.005
+START_MOUNT, MOUNT_WALK, START_DELAY = 0.004, 0.0005, 0.01
 # A gyroscope's scale and axes are off by about this share, which acts like noise over turns of a second.
 GYROSCOPE_SKEW = 0.002
 DOUBT_GROWTH, MOST_DOUBT, DOUBT_SECONDS = 30.0, 1e4, 20.0

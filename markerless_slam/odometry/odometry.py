@@ -94,7 +94,7 @@ class Odometry:
         self._filter.remember(FRAME)
         self._was_still = self._filter.speed < STILL_SPEED
 
-        if not is_due:
+        if not is_due or self._vision.may_recover(frame.stamp):
             motion = self._filter.motion_since(KNOT).pose
             self._path.append(np.concatenate([[frame.stamp - self._knot], to_row(motion)]))
             return [self._pose(frame.stamp, twist)]

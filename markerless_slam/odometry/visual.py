@@ -23,8 +23,11 @@ KEYFRAME_SECONDS, KEYFRAME_PARALLAX, KEYFRAME_SURVIVORS = 0.5, 0.08, 0.7
 # Real errors persist from view to view, where residuals do not show them.
 LEAST_PIXEL_SIGMA, START_PIXEL_SIGMA = 0.2, 0.4
 OUTLIER_SIGMAS = 3.0
+BRIDGED_SECONDS = 1.0
 FARTHEST_BASELINES = 2000.0
-GATE, PATIENCE_SECONDS = 60.0, 0.6
+GATE = 60.0
+# Other sensors that have agreed with vision for a while may overrule it, briefly.
+PROVEN_SECONDS, PATIENCE_SECONDS = 3.0, 0.6
 
 IsMoving = Callable[[Array], Array]
 
@@ -39,8 +42,13 @@ class VisualOdometry:
         self._keyframes, self._last = deque[int](), 0
         self._rig: Rig | None = None
         self._sigma = START_PIXEL_SIGMA
-        self._keyframe_stamp = self._last_stamp = self._agreed_stamp = -np.inf
+        self._keyframe_stamp = self._last_stamp = -np.inf
+        self._agreed_since = self._agreed_until = np.inf
         self._twist = np.zeros(6)
+
+    def may_recover(self, stamp: float) -> bool:
+        """Tell whether the view went blank just now, so that the corners may still bridge the gap."""
+        return self._last_stamp < stamp < self._last_stamp + BRIDGED_SECONDS
 
     def track(self, frame: StereoFrame, by_imu: bool, keyframe_wanted: bool) -> bool:
         """Correct the filter by a frame, and tell whether that could be done."""
@@ -80,7 +88,6 @@ class VisualOdometry:
         steady = Pose3.Expmap(self._twist * (stamp - self._last_stamp))
         guesses = (expected.pose, steady) if by_imu else (steady, expected.pose)
         before = _observed(rig, Pose3(), self._points)
-        followed = np.isfinite(self._observations[:, self._last, 0]).sum()
         best = None
         for attempt, guess in enumerate([*guesses, Pose3()]):
             ahead = _observed(rig, guess, self._points)
@@ -95,12 +102,12 @@ class VisualOdometry:
             rest = self._consensus(rig, pixels, np.isfinite(pixels[:, 0]) & ~best[1])
             if rest and _is_plausible(rest[0], expected, self._points):
                 best = rest
-            elif stamp < self._agreed_stamp + PATIENCE_SECONDS:
+            elif self._agreed_since + PROVEN_SECONDS < stamp < self._agreed_until + PATIENCE_SECONDS:
                 return None
             else:
                 self._filter.loosen()
-                return best[0], pixels, best[1]
-        self._agreed_stamp = stamp
+                self._agreed_since = stamp
+        self._agreed_since, self._agreed_until = min(self._agreed_since, stamp), stamp
         return best[0], pixels, best[1]
 
     def _consensus(self, rig: Rig, pixels: Array, among: Array) -> tuple[Pose3, Array] | None:

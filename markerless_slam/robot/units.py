@@ -33,7 +33,7 @@ from markerless_slam.submaps.submaps import Submaps
 from markerless_slam.tags.tags import Tags
 
 INPUTS: dict[str, tuple[type, ...]] = {
-    "odometry": (StereoFrame, Imu, Wheels, End),
+    "odometry": (StereoFrame, Imu, Wheels, Outlook, End),
     "submaps": (StereoFrame, LocalPose, Overlap, Blob, End),
     "places": (StereoFrame, LocalPose, Record, Blob),
     "tags": (StereoFrame,),
@@ -60,7 +60,7 @@ def front_units(team: Team, robot: str, without: Collection[str] = ()) -> dict[s
 
 def front_unit(name: str, team: Team, robot: str) -> Unit:
     if name == "odometry":
-        return OdometryUnit(Odometry(team.members[robot].imu_noise))
+        return OdometryUnit(Odometry(team.members[robot].imu_noise), {team.members[name].type for name in team.robots})
     if name == "submaps":
         return SubmapsUnit()
     if name == "places":
@@ -77,8 +77,8 @@ def load_models(team: Team, robot: str) -> dict[str, Model]:
 
 
 class OdometryUnit:
-    def __init__(self, stage: Odometry) -> None:
-        self._stage = stage
+    def __init__(self, stage: Odometry, mobile_types: Collection[str]) -> None:
+        self._stage, self._mobile_types = stage, mobile_types
 
     def handle(self, message: Message | Measurement) -> Sequence[Message]:
         match message:
@@ -86,6 +86,8 @@ class OdometryUnit:
                 self._stage.add_imu(message)
             case Wheels():
                 self._stage.add_wheels(message)
+            case Outlook():
+                self._stage.expect([pose for kind, pose in message.odom_T_members if kind in self._mobile_types])
             case StereoFrame():
                 return self._stage.track(message)
             case End():
