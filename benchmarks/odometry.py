@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 from common import DATA, present, timed
 
+from markerless_slam.cli.replay import replay_into
 from markerless_slam.core.geometry import align_points, length, transform
 from markerless_slam.core.measurements import Imu, StereoFrame, Wheels
 from markerless_slam.core.trajectory import Trajectory
@@ -95,8 +96,6 @@ def _drift(track: Trajectory, truth: Trajectory, metres: float) -> float:
 
 
 def drift(out: Path) -> None:
-    from markerless_slam.cli.replay import replay_into
-
     (out / "traverse.yaml").write_text(TRAVERSE)
     figures = []
     for seed in UNTUNED_SEEDS:

@@ -10,9 +10,9 @@ from markerless_slam.core.measurements import StereoFrame
 from markerless_slam.core.stereo import LEAST_DISPARITY, flatten_light, follow, search_disparities
 from markerless_slam.odometry.alignment import RIM, align, cut_patches
 
-MOST_CORNERS = 250
+MOST_CORNERS = 350
 # One corner to a cell at most, so that a shadow's edge or a teammate, however sharp, holds only its share.
-CELLS = 300
+CELLS = 450
 LEAST_STRENGTH = 2e-4
 LEAST_CORRELATION = 0.75
 WORST_ROW_OFFSET = 1.5
@@ -42,7 +42,7 @@ class Corners:
     def follow(self, guesses: Array, zooms: Array) -> Array:
         """Return where the corners lie in the frame shown, given about where, and how much they have grown."""
         starts, rows = np.full_like(self._warps, np.nan), np.flatnonzero(np.isfinite(self._warps[:, 0, 2] + zooms))
-        pixels, found = follow(self._last.coarse, self._new.coarse, self._warps[rows, :, 2] / 2, guesses[rows] / 2, 3)
+        pixels, found = follow(self._last.coarse, self._new.coarse, self._warps[rows, :, 2] / 2, guesses[rows] / 2, 2)
         rows = rows[found]
         starts[rows] = self._warps[rows] * zooms[rows, None, None]
         starts[rows, :, 2] = 2 * pixels[found]

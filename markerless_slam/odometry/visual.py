@@ -17,18 +17,19 @@ from markerless_slam.odometry.adjustment import Adjustment
 from markerless_slam.odometry.corners import Corners
 from markerless_slam.odometry.filter import VIEWS, LocalFilter
 
-LEAST_INLIERS = 15
+LEAST_INLIERS, ENOUGH_SURVIVORS = 15, 0.3
 KEYFRAMES = VIEWS - 2  # the other two views are the last frame and the new one
 KEYFRAME_SECONDS, KEYFRAME_PARALLAX, KEYFRAME_SURVIVORS = 0.5, 0.08, 0.7
 # Real errors persist from view to view, where residuals do not show them.
 LEAST_PIXEL_SIGMA, START_PIXEL_SIGMA = 0.2, 0.4
-OUTLIER_SIGMAS = 3.0
+OUTLIER_SIGMAS = 2.0
 BRIDGED_SECONDS = 1.0
 FARTHEST_BASELINES = 2000.0
 GATE = 60.0
 # Other sensors that have agreed with vision for a while may overrule it, briefly.
 PROVEN_SECONDS, PATIENCE_SECONDS = 3.0, 0.6
 
+Consensus = tuple[Pose3, Array]  # the camera's motion, and the corners that agree on it
 IsMoving = Callable[[Array], Array]
 
 
@@ -86,15 +87,7 @@ class VisualOdometry:
         """Return the camera's motion since the last view, the corners' pixels, and which of them stand still."""
         expected = self._filter.camera_since(self._last)
         steady = Pose3.Expmap(self._twist * (stamp - self._last_stamp))
-        guesses = (expected.pose, steady) if by_imu else (steady, expected.pose)
-        before = _observed(rig, Pose3(), self._points)
-        best = None
-        for attempt, guess in enumerate([*guesses, Pose3()]):
-            ahead = _observed(rig, guess, self._points)
-            shift = self._corners.overall_shift() if attempt == len(guesses) else 0.0
-            pixels = self._corners.follow(ahead[:, :2] + shift, np.clip(ahead[:, 2] / before[:, 2], 0.5, 2.0))
-            if best := self._consensus(rig, pixels, np.isfinite(pixels[:, 0])):
-                break
+        pixels, best = self._search(rig, [expected.pose, steady, None] if by_imu else [steady, expected.pose, None])
         if best is None:
             return None
         if not _is_plausible(best[0], expected, self._points):
@@ -110,7 +103,24 @@ class VisualOdometry:
         self._agreed_since, self._agreed_until = min(self._agreed_since, stamp), stamp
         return best[0], pixels, best[1]
 
-    def _consensus(self, rig: Rig, pixels: Array, among: Array) -> tuple[Pose3, Array] | None:
+    def _search(self, rig: Rig, guesses: list[Pose3 | None]) -> tuple[Array, Consensus | None]:
+        """Follow the corners from one guess of the motion after another, until enough agree. None asks the images."""
+        counts: list[int] = []
+        enough = ENOUGH_SURVIVORS * np.isfinite(self._observations[:, self._last, 0]).sum()
+        for guess in guesses:
+            pixels, agreed = self._follow(rig, guess)
+            counts.append(agreed[1].sum() if agreed else 0)
+            if counts[-1] >= enough:
+                return pixels, agreed
+        return self._follow(rig, guesses[np.argmax(counts)]) if any(counts) else (pixels, None)
+
+    def _follow(self, rig: Rig, guess: Pose3 | None) -> tuple[Array, Consensus | None]:
+        before, ahead = (_observed(rig, motion, self._points) for motion in (Pose3(), guess or Pose3()))
+        shift = self._corners.overall_shift() if guess is None else 0.0
+        pixels = self._corners.follow(ahead[:, :2] + shift, np.clip(ahead[:, 2] / before[:, 2], 0.5, 2.0))
+        return pixels, self._consensus(rig, pixels, np.isfinite(pixels[:, 0]))
+
+    def _consensus(self, rig: Rig, pixels: Array, among: Array) -> Consensus | None:
         if (agreed := consensus_pose(rig.camera, self._points[among], pixels[among], LEAST_INLIERS)) is None:
             return None
         inliers = among.copy()

@@ -1,3 +1,6 @@
+"""The filter and its sensors, on corners with known noise."""
+
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -5,90 +8,152 @@ import pytest
 from gtsam import Pose3
 from helpers import close
 
-from markerless_slam.core.camera import Camera, look_at
-from markerless_slam.core.geometry import BODY_R_OPTICAL, UP, UncertainPose, from_xyz_rpy, isotropic, length
+from markerless_slam.core.geometry import BODY_R_OPTICAL, UP, angle, from_xyz_rpy, length
 from markerless_slam.core.measurements import Imu, StereoFrame, Wheels
 from markerless_slam.core.messages import LocalPose
 from markerless_slam.core.records import Step
 from markerless_slam.core.team_file import ImuNoise
 from markerless_slam.odometry.odometry import Odometry
-from markerless_slam.odometry.visual import VisualOdometry
 from markerless_slam.sim import driving
+from markerless_slam.sim.corners import SyntheticCorners, blank_frames_and_readings
+from markerless_slam.sim.scenario import RoverPlan, Scenario, Waypoint
+from markerless_slam.sim.terrain import Terrain
 
-BODY_T_CAMERA = Pose3(BODY_R_OPTICAL, np.array([0.3, 0.1, 1.0]))
 BODY_T_IMU = from_xyz_rpy((0.1, 0, 0.4), (np.pi, 0, 1.0))
-EVERY, FIRST, LAST = 40, 1000, 9000  # the rover is under way at the first sample
+START, END = 2.0, 36.0  # the rover is under way at the start, and stands from about 20 s to 30 s
+PLAN = RoverPlan([Waypoint(0, 0), Waypoint(8, 1), Waypoint(12, 7, wait=12), Waypoint(12, 20)])
 
 
-def fuse(drive, monkeypatch, imu_from=FIRST, wheels=True, blind=range(0), vision_sigmas=(0.001, 0.003)):
-    """Run odometry on a drive, with noisy true motions in place of what the images would give."""
-    rng = np.random.default_rng(0)
+@pytest.fixture(scope="module")
+def drive():
+    rng = np.random.default_rng(3)
+    return driving.drive(PLAN, Scenario(END, {"scout": PLAN}, speed=0.8), Terrain(rng), rng)
 
-    def track(_, frame, expected):
-        index = round(frame.stamp * driving.RATE)
-        before, after = (drive.world_T_body(i) * BODY_T_CAMERA for i in (index - EVERY, index))
-        noisy = before.between(after) * Pose3.Expmap(rng.normal(size=6) * np.repeat(vision_sigmas, 3))
-        return None if index in blind else UncertainPose(noisy, isotropic(*vision_sigmas))
 
-    monkeypatch.setattr(VisualOdometry, "track", track)
-    rates, forces = driving.imu_readings(drive, BODY_T_IMU.translation(), rng)
-    speeds, turns = driving.wheel_readings(drive, rng)
-    odometry, results, into_imu = Odometry(ImuNoise()), [], BODY_T_IMU.rotation().unrotate
-    for index in range(FIRST, LAST + 1):
-        stamp = index / driving.RATE
-        if index >= imu_from:
-            odometry.add_imu(Imu(stamp, into_imu(rates[index]), into_imu(forces[index]), BODY_T_IMU))
-        if wheels and index % 10 == 0:
-            odometry.add_wheels(Wheels(stamp, turns[index] * UP, np.array([speeds[index], 0, 0])))
-        if index % EVERY == 0:
-            results += odometry.track(StereoFrame(stamp, Camera.centred(640, 480, 500), 0.2, BODY_T_CAMERA, None, None))
+def at(drive, stamp):
+    return drive.world_T_body(round(stamp * driving.RATE))
+
+
+def head(index):
+    return from_xyz_rpy((0.3, 0.1, 1), (0, 0.2, 0.5 * np.sin(index / 400))) * Pose3(BODY_R_OPTICAL, np.zeros(3))
+
+
+def fuse(drive, edit=lambda each: each, blind=(0, 0), end=END, seed=0, moved=lambda stamp: Pose3()):
+    """Return the steps, and the poses by stamp. `edit` changes or drops readings; `moved` displaces the camera."""
+    rng = np.random.default_rng(seed)
+
+    def world_T_camera(frame):
+        pose = at(drive, frame.stamp) * frame.body_T_camera * moved(frame.stamp)
+        return None if blind[0] < frame.stamp < blind[1] else pose
+
+    odometry, results = Odometry(ImuNoise(), lambda: SyntheticCorners(world_T_camera, rng)), []
+    indices = range(round(START * driving.RATE), round(end * driving.RATE) + 1, 40)
+    for each in blank_frames_and_readings(drive, indices, head, BODY_T_IMU, rng):
+        if isinstance(each, StereoFrame):
+            results += odometry.track(each)
+        elif each := edit(each):
+            (odometry.add_imu if isinstance(each, Imu) else odometry.add_wheels)(each)
     results += odometry.finish()
-    return [r for r in results if isinstance(r, Step)], [r for r in results if isinstance(r, LocalPose)]
+    return [r for r in results if isinstance(r, Step)], {r.stamp: r for r in results if isinstance(r, LocalPose)}
 
 
-def true_motion(drive, start, end):
-    return drive.world_T_body(round(start * driving.RATE)).between(drive.world_T_body(round(end * driving.RATE)))
+def without(*kinds, since=0.0, until=np.inf):
+    return lambda each: None if isinstance(each, kinds) and since <= each.stamp < until else each
 
 
-@pytest.fixture
-def drive(world):
-    return world.rovers["scout"].drive
+def error(drive, poses, start, end):
+    estimated = poses[start].odom_T_body.pose.between(poses[end].odom_T_body.pose)
+    return estimated.between(at(drive, start).between(at(drive, end)))
 
 
-@pytest.mark.parametrize("settings", [{}, {"wheels": False}, {"imu_from": LAST + 1}, {"imu_from": 3010}])
-def test_steps_chain_and_lie_within_their_covariance(drive, monkeypatch, settings):
-    steps, _ = fuse(drive, monkeypatch, **settings)
+def surprises(drive, steps):
+    return [step.motion.mahalanobis_squared(at(drive, step.start).between(at(drive, step.stamp))) for step in steps[1:]]
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [without(), without(Wheels), without(Imu), without(Imu, Wheels), without(Imu, until=9), without(Imu, since=9)],
+)
+def test_steps_chain_and_lie_within_their_covariance_with_any_sensors(drive, edit):
+    steps, poses = fuse(drive, edit, end=20)
     assert [step.start for step in steps[1:]] == [step.stamp for step in steps[:-1]]
-    assert steps[-1].stamp == LAST / driving.RATE
-    distances = [step.motion.mahalanobis_squared(true_motion(drive, step.start, step.stamp)) for step in steps[1:]]
-    assert 0.5 < np.mean(distances) < 9
+    assert steps[-1].stamp == 20
+    assert 0.5 < np.mean(surprises(drive, steps)) < 9
+    assert length(error(drive, poses, 12, 20)) < 0.03
 
 
-def test_roll_and_pitch_stay_absolute_across_frame_switches(drive, monkeypatch):
-    steps, poses = fuse(drive, monkeypatch)
-    assert len({pose.submap for pose in poses}) >= 3
-    true_up = drive.world_T_body(LAST).rotation().unrotate(UP)
-    assert np.linalg.norm(steps[-1].up - true_up) < min(4 * steps[-1].tilt_sigma, 0.006)
-    jumps = [length(a.odom_T_body.pose.between(b.odom_T_body.pose)) for a, b in pairwise(poses)]
-    assert max(jumps) < 0.15  # it drives 0.1 m between frames
+def test_the_covariance_of_position_matches_its_errors(drive):
+    scores = []
+    for seed in range(6):
+        poses = fuse(drive, without(Imu, Wheels), end=20, seed=seed)[1]
+        for pose in poses.values():
+            if pose.stamp > pose.submap:
+                off = error(drive, poses, pose.submap, pose.stamp).translation()
+                scores.append(off @ np.linalg.solve(pose.odom_T_body.covariance[3:, 3:], off) / 3)
+    assert 1 / 1.7 < np.mean(scores) < 1.7
 
 
-def test_the_frame_switches_sooner_when_vision_is_poor(drive, monkeypatch):
-    sharp, poor = (fuse(drive, monkeypatch, wheels=False, vision_sigmas=(0.001, metres))[1] for metres in (0.001, 0.03))
-    assert len({pose.submap for pose in poor}) > 2 * len({pose.submap for pose in sharp})
+def test_roll_and_pitch_are_absolute_after_a_start_in_motion_and_across_frame_switches(drive):
+    steps, poses = fuse(drive)
+    assert len({pose.submap for pose in poses.values()}) >= 3
+    tilts = [np.linalg.norm(step.up - at(drive, step.stamp).rotation().unrotate(UP)) for step in steps]
+    assert all(tilt < 4 * step.tilt_sigma for tilt, step in zip(tilts, steps, strict=True))
+    assert tilts[-1] < 0.005
+    jumps = [length(a.odom_T_body.pose.between(b.odom_T_body.pose)) for a, b in pairwise(poses.values())]
+    assert max(jumps) < 0.2  # it drives 0.16 m between frames
 
 
-def test_imu_and_wheels_bridge_three_blind_seconds(drive, monkeypatch):
-    _, poses = fuse(drive, monkeypatch, blind=range(6000, 6600))
-    before, after = (next(pose.odom_T_body.pose for pose in poses if pose.stamp == stamp) for stamp in (29.8, 33.0))
-    assert close(before.between(after), true_motion(drive, 29.8, 33.0), 0.1, 0.01)
+def test_a_first_reading_far_from_gravity_does_not_pass_for_a_bias(drive):
+    def jolted(each):
+        is_first = isinstance(each, Imu) and each.stamp == START
+        return replace(each, acceleration=each.acceleration + np.array([1.5, 0, 0])) if is_first else each
+
+    step = fuse(drive, jolted, end=9)[0][-1]
+    assert np.linalg.norm(step.up - at(drive, 9).rotation().unrotate(UP)) < min(3 * step.tilt_sigma, 0.02)
 
 
-def test_vision_measures_a_rendered_motion_and_admits_a_blank_image(photograph):
-    first = look_at(np.array([10.0, 10, 1.2]), np.array([14.0, 11, 0]))
-    motion = from_xyz_rpy((0.02, -0.02, 0.12), (0.01, 0.04, 0))
-    vision, frame = VisualOdometry(), photograph(first)
-    assert vision.track(frame, Pose3()) is None
-    assert close(vision.track(photograph(first * motion), Pose3()).pose, motion, 0.004, 0.001)
-    blank = np.full((480, 640), 90, np.uint8)
-    assert vision.track(StereoFrame(1.0, frame.camera, 0.2, Pose3(), lambda: blank, lambda: blank), Pose3()) is None
+@pytest.mark.parametrize(("edit", "metres"), [(without(), 0.1), (without(Wheels), 0.15), (without(Imu), 0.6)])
+def test_a_blind_spell_is_bridged_with_a_covariance_that_says_so(drive, edit, metres):
+    steps, poses = fuse(drive, edit, blind=(12, 16), end=20)
+    assert length(error(drive, poses, 12, 17)) < metres
+    assert "vision" not in poses[15].sensors and "vision" in poses[17].sensors
+    assert max(surprises(drive, steps)) < 25
+    spreads = {step.stamp: np.trace(step.motion.covariance[3:, 3:]) / length(step.motion.pose) for step in steps[4:]}
+    assert 13 < max(spreads, key=spreads.get) < 18
+
+
+def test_the_frame_switches_sooner_without_vision(drive):
+    seeing, blind = (fuse(drive, without(Imu), blind=span, end=20)[1].values() for span in ((0, 0), (5, 20)))
+    assert len({pose.submap for pose in blind}) > 2 * len({pose.submap for pose in seeing})
+
+
+def test_wheels_that_spin_in_the_dark_are_not_believed(drive):
+    def spinning(each):
+        return replace(each, velocity=3 * each.velocity) if isinstance(each, Wheels) and 13 < each.stamp < 15 else each
+
+    assert length(error(drive, fuse(drive, spinning, blind=(12, 16), end=17)[1], 12, 17)) < 0.1
+
+
+@pytest.mark.parametrize("edit", [without(), without(Wheels)])
+def test_a_robot_that_stands_in_the_dark_stays_put_and_notices_driving_off(drive, edit):
+    assert length(at(drive, 23).between(at(drive, 29))) < 1e-6 < 2 < length(at(drive, 30).between(at(drive, END)))
+    poses = fuse(drive, edit, blind=(24, np.inf))[1]
+    standing = error(drive, poses, 24, 29)
+    assert length(standing) < 0.004 and angle(standing) < 0.0005
+    assert length(error(drive, poses, 29, 35)) < 0.3
+
+
+def test_a_view_that_slides_for_a_moment_is_overruled(drive):
+    def sliding(stamp):
+        return from_xyz_rpy((np.clip(stamp - 14, 0, 0.4), 0, 0))
+
+    assert length(error(drive, fuse(drive, moved=sliding, end=17)[1], 13, 17)) < 0.03
+
+
+def test_vision_prevails_over_an_imu_with_wrong_axes(drive):
+    def turned(each):
+        return replace(each, body_T_imu=from_xyz_rpy((0, 0, 0), (0, 0, 1))) if isinstance(each, Imu) else each
+
+    poses = fuse(drive, turned, end=22)[1]
+    truth = at(drive, 14).between(at(drive, 22))
+    assert close(poses[14].odom_T_body.pose.between(poses[22].odom_T_body.pose), truth, 0.3, 0.1)
