@@ -7,7 +7,15 @@ import numpy as np
 from common import DATA, present
 from gtsam import Pose3, Rot3
 
-from markerless_slam.core.geometry import BODY_R_OPTICAL, UP, Array, UncertainPose, from_xyz_rpy, isotropic, level_rotation
+from markerless_slam.core.geometry import (
+    BODY_R_OPTICAL,
+    UP,
+    Array,
+    UncertainPose,
+    from_xyz_rpy,
+    isotropic,
+    level_rotation,
+)
 from markerless_slam.core.measurements import Imu, StereoFrame, Wheels
 from markerless_slam.core.team_file import ImuNoise
 from markerless_slam.core.trajectory import Trajectory

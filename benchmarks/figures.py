@@ -7,8 +7,10 @@ import time
 from pathlib import Path
 from typing import Any
 
+import consistency
 import gtsam
 import numpy as np
+import odometry
 import sighting
 from common import DATA, present, timed
 
@@ -59,9 +61,9 @@ def graphs(out: Path) -> None:
 
 if __name__ == "__main__":
     of_sighting = sighting.accuracy, sighting.regressor, sighting.rates, sighting.false_poses
-    parts = {
-        part.__name__: part for part in (recordings, graphs, missions, *of_sighting, sighting.linemod, sighting.jackal)
-    }
+    of_odometry = odometry.odometry, odometry.drift, consistency.consistency
+    of_models = sighting.linemod, sighting.jackal
+    parts = {part.__name__: part for part in (recordings, graphs, missions, *of_odometry, *of_sighting, *of_models)}
     for chosen in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as folder:
             parts[chosen](Path(folder))

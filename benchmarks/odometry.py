@@ -106,5 +106,7 @@ def drift(out: Path) -> None:
             whole.streams["scout"] = lambda read=read, unused=unused: (m for m in read() if not isinstance(m, unused))
             track = replay_into(None, whole, OTHER_STAGES)[0].tracks["scout"]["final"]
             figures[-1].append(_drift(track, whole.truth.tracks["scout"], 200))
-        print("simulated, seed {}, drift over 200 m: {:.3%}; vision alone {:.3%}".format(seed, *figures[-1]), flush=True)
+        print(
+            "simulated, seed {}, drift over 200 m: {:.3%}; vision alone {:.3%}".format(seed, *figures[-1]), flush=True
+        )
     print("mean: {:.3%}; vision alone {:.3%}".format(*np.mean(figures, 0)))

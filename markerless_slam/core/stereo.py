@@ -83,7 +83,11 @@ def search_disparities(left: Array, right: Array, pixels: Array) -> Array:
                 weight, shifted = patch[row, column], strip[column:]
                 for at in range(count):
                     scores[at] += weight * shifted[at]
-        energy, total, total_square = (patch * patch).sum(), float(sums[: side - 1].sum()), float(squares[: side - 1].sum())
+        energy, total, total_square = (
+            (patch * patch).sum(),
+            float(sums[: side - 1].sum()),
+            float(squares[: side - 1].sum()),
+        )
         for at in range(count):
             total, total_square = total + sums[at + side - 1], total_square + squares[at + side - 1]
             scores[at] /= np.sqrt(energy * max(total_square - total * total / side**2, 0.0) + 1.0)
@@ -121,9 +125,9 @@ def consensus_pose(camera: Camera, points: Array, pixels: Array, least_inliers: 
     if not found or len(consensus) < least_inliers or not np.isfinite(shift).all():
         return None
     # OpenCV ends with an algebraic fit to the consensus, which far points throw off by centimetres.
-    rows = consensus.ravel()
+    rows = consensus.ravel().astype(int)
     turn, shift = cv2.solvePnPRefineLM(points[rows], pixels[rows], camera.matrix, np.zeros(4), turn, shift)
-    return Pose3(Rot3.Expmap(turn.ravel()), shift.ravel()), np.isin(np.arange(len(points)), consensus)
+    return Pose3(Rot3.Expmap(turn.ravel()), shift.ravel()), np.isin(np.arange(len(points)), rows)
 
 
 def fit_motion(

@@ -92,7 +92,7 @@ def _aligned(patches: Array, image: Array, starts: Array) -> Array:
 def _strongest(image: Array, taken: Array) -> Array:
     """Return the best corner of each cell, the strongest first, and none near a pixel that is `taken`."""
     cell, border = round(np.sqrt(image.size / CELLS)), RIM // 2 + 3
-    near = np.zeros(image.shape, np.uint8)
+    near: Array = np.zeros(image.shape, np.uint8)
     near[tuple(taken.astype(int).T[::-1])] = 1
     near = cv2.dilate(near, np.ones((cell | 1, cell | 1), np.uint8))
     strength = cv2.cornerMinEigenVal(image, 5)

@@ -27,7 +27,9 @@ from markerless_slam.odometry.belief import Belief
 
 VIEWS = 8
 NOW, FRAME, KNOT, FIRST_VIEW = 0, 1, 2, 3
-TURN, POSITION, VELOCITY, GYROSCOPE_BIAS, ACCELEROMETER_BIAS, MOUNT, SLIP = (slice(at, at + 3) for at in range(0, 21, 3))
+TURN, POSITION, VELOCITY, GYROSCOPE_BIAS, ACCELEROMETER_BIAS, MOUNT, SLIP = (
+    slice(at, at + 3) for at in range(0, 21, 3)
+)
 DELAY, PRESENT = 21, 22
 BLOCKS = [slice(0, 6), *(slice(at, at + 6) for at in range(PRESENT, PRESENT + 6 * (2 + VIEWS), 6))]
 SIZE = BLOCKS[-1].stop
@@ -220,13 +222,17 @@ class LocalFilter:
         """Return the camera's pose when it took the frame, and the derivative of its error by the state's."""
         assert self._body_T_camera is not None
         now, delay = self._poses[NOW], self._values[DELAY]
-        late = Pose3(now.rotation() * Rot3.Expmap(delay * self._rate), now.translation() + delay * self._values[VELOCITY])
+        late = Pose3(
+            now.rotation() * Rot3.Expmap(delay * self._rate), now.translation() + delay * self._values[VELOCITY]
+        )
         camera = late * self._sensor_T_body * self._body_T_camera * Pose3(Rot3.Expmap(self._values[MOUNT]), np.zeros(3))
         jacobian = np.eye(6, SIZE)
         jacobian[POSITION, TURN] = -skew(camera.translation() - late.translation())
         jacobian[POSITION, VELOCITY] = delay * np.eye(3)
         jacobian[TURN, MOUNT] = camera.rotation().matrix()
-        jacobian[:, DELAY] = jacobian[:, :6] @ np.concatenate([now.rotation().rotate(self._rate), self._values[VELOCITY]])
+        jacobian[:, DELAY] = jacobian[:, :6] @ np.concatenate(
+            [now.rotation().rotate(self._rate), self._values[VELOCITY]]
+        )
         return camera, jacobian
 
     def _uncertain(self, pose: Pose3, jacobian: Array) -> UncertainPose:

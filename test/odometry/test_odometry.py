@@ -116,7 +116,8 @@ def test_a_first_reading_far_from_gravity_does_not_pass_for_a_bias(drive):
 def test_a_blind_spell_is_bridged_with_a_covariance_that_says_so(drive, edit, metres):
     steps, poses = fuse(drive, edit, blind=(12, 16), end=20)
     assert length(error(drive, poses, 12, 17)) < metres
-    assert "vision" not in poses[15].sensors and "vision" in poses[17].sensors
+    assert "vision" not in poses[15].sensors
+    assert "vision" in poses[17].sensors
     assert max(surprises(drive, steps)) < 25
     spreads = {step.stamp: np.trace(step.motion.covariance[3:, 3:]) / length(step.motion.pose) for step in steps[4:]}
     assert 13 < max(spreads, key=spreads.get) < 18
@@ -139,7 +140,8 @@ def test_a_robot_that_stands_in_the_dark_stays_put_and_notices_driving_off(drive
     assert length(at(drive, 23).between(at(drive, 29))) < 1e-6 < 2 < length(at(drive, 30).between(at(drive, END)))
     poses = fuse(drive, edit, blind=(24, np.inf))[1]
     standing = error(drive, poses, 24, 29)
-    assert length(standing) < 0.004 and angle(standing) < 0.0005
+    assert length(standing) < 0.004
+    assert angle(standing) < 0.0005
     assert length(error(drive, poses, 29, 35)) < 0.3
 
 

@@ -9,15 +9,13 @@ from gtsam import Pose3, Rot3
 from helpers import close, random_pose
 
 from markerless_slam.core.camera import Camera, look_at
-from markerless_slam.core.geometry import from_xyz_rpy, levelled, transform
+from markerless_slam.core.geometry import from_xyz_rpy, transform
 from markerless_slam.core.stereo import Rig, search_disparities
 from markerless_slam.core.team_file import ImuNoise
 from markerless_slam.odometry.adjustment import Adjustment
 from markerless_slam.odometry.alignment import align, cut_patches
 from markerless_slam.odometry.belief import Belief
 from markerless_slam.odometry.odometry import Odometry
-from markerless_slam.sim.imaging import Imager, metered_gain
-from markerless_slam.sim.renderer import Scene
 
 FIRST = look_at(np.array([10.0, 10, 1.2]), np.array([14.0, 11, 0]))
 STRIDE = from_xyz_rpy((0.02, -0.03, 0.1), (0.005, 0.02, 0))
@@ -49,7 +47,9 @@ def exposure_jumps(index, image):
 
 def glare(index, image):
     rows, columns = np.mgrid[:480, :640]
-    return cv2.add(image, (500 * np.exp(-(np.hypot(rows - 200, columns - 60 * index) / 150) ** 2)).clip(0, 255).astype("u1"))
+    return cv2.add(
+        image, (500 * np.exp(-((np.hypot(rows - 200, columns - 60 * index) / 150) ** 2))).clip(0, 255).astype("u1")
+    )
 
 
 def own_shadow(index, image):
@@ -63,19 +63,22 @@ def own_shadow(index, image):
 def test_vision_measures_a_walk_in_any_light(walk, spoil):
     frames = [with_images(frame, lambda image, at=at: spoil(at, image)) for at, frame in enumerate(walk[0])]
     pose, seen = last_pose(frames)
-    assert all(seen) and close(pose, walk[1], 0.004, 0.001)
+    assert all(seen)
+    assert close(pose, walk[1], 0.004, 0.001)
 
 
 def test_vision_admits_blank_frames_and_bridges_them_and_dropped_ones(walk):
     frames = [with_images(frame, np.zeros_like) if at in (3, 4) else frame for at, frame in enumerate(walk[0])]
     pose, seen = last_pose(frames[:6] + frames[8:])
-    assert seen == [True, True, False, False, True, True] and close(pose, walk[1], 0.004, 0.001)
+    assert seen == [True, True, False, False, True, True]
+    assert close(pose, walk[1], 0.004, 0.001)
 
 
 def test_vision_follows_a_sudden_turn_without_an_imu(walk, photograph):
     turn = from_xyz_rpy((0, 0, 0), (0, 0.3, 0))
     pose, seen = last_pose([walk[0][0], photograph(FIRST * turn, 0.1)])
-    assert all(seen) and close(pose, turn, 0.004, 0.001)
+    assert all(seen)
+    assert close(pose, turn, 0.004, 0.001)
 
 
 def test_corners_on_a_teammate_are_ignored(world, photograph):
@@ -93,7 +96,8 @@ def test_corners_on_a_teammate_are_ignored(world, photograph):
         frames.append(replace(still, stamp=0.2 * index, load_left=lambda i=left: i, load_right=lambda i=right: i))
     fooled = last_pose(frames)[0]
     warned = last_pose(frames, lambda odom_T_eye: [odom_T_eye * eye.between(ground)])[0]
-    assert close(warned, Pose3(), 1e-4, 1e-4) and not close(fooled, Pose3(), 2e-4, 1e-3)
+    assert close(warned, Pose3(), 1e-4, 1e-4)
+    assert not close(fooled, Pose3(), 2e-4, 1e-3)
 
 
 def texture(rng, shape):
@@ -110,7 +114,8 @@ def test_patches_are_found_under_a_warp_and_a_gain_and_not_in_another_image(seed
     starts[:, :, 2] = true + rng.uniform(-1, 1, true.shape)
     warped = cv2.convertScaleAbs(cv2.warpAffine(image, warp, (200, 200), flags=cv2.INTER_CUBIC), alpha=0.6, beta=30)
     found, scores = align(patches, warped, starts)
-    assert scores.min() > 0.95 and np.linalg.norm(found[:, :, 2] - true, axis=1).mean() < 0.06
+    assert scores.min() > 0.95
+    assert np.linalg.norm(found[:, :, 2] - true, axis=1).mean() < 0.06
     assert np.mean(align(patches, texture(rng, (200, 200)), starts)[1] > 0.75) < 0.15
 
 
@@ -128,7 +133,10 @@ def test_disparities_are_found_and_a_repeating_pattern_gives_none():
 def test_one_step_of_the_adjustment_nearly_undoes_a_small_error_of_the_views(seed):
     rng, rig = np.random.default_rng(seed), Rig(Camera.centred(640, 480, 500), 0.2)
     first = random_pose(rng)
-    views, points = [first * random_pose(rng, 0.05, 0.2) for _ in range(4)], rng.uniform((-3, -2, 3), (3, 2, 20), (60, 3))
+    views, points = (
+        [first * random_pose(rng, 0.05, 0.2) for _ in range(4)],
+        rng.uniform((-3, -2, 3), (3, 2, 20), (60, 3)),
+    )
     observations = np.stack([rig.observe(transform(view.between(first), points)) for view in views], 1)
     observations[::2, 1], observations[:, 3, 2] = np.nan, np.nan
     errors = np.vstack([np.zeros(6), rng.normal(0, 1e-3, (3, 6))])
