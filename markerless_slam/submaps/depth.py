@@ -1,5 +1,7 @@
 """Dense stereo, and the voxel averages that a submap keeps of it."""
 
+import math
+
 import cv2
 import numpy as np
 
@@ -11,6 +13,7 @@ from markerless_slam.core.stereo import Rig
 WIDEST = 640
 DISPARITIES, LEAST_DISPARITY = 96, 18
 STRIDE = 2
+SHRINK, BAND_ROWS, BAND_MARGIN = 4, 48, 6
 
 
 def stereo_points(frame: StereoFrame) -> tuple[Array, Array, Array]:
@@ -22,18 +25,7 @@ def stereo_points(frame: StereoFrame) -> tuple[Array, Array, Array]:
     )
     if camera.width <= 2 * DISPARITIES:
         return np.zeros((0, 3)), np.zeros((0, 3)), np.zeros(0)
-    matcher = cv2.StereoSGBM.create(
-        minDisparity=0,
-        numDisparities=DISPARITIES,
-        blockSize=5,
-        P1=100,
-        P2=800,
-        uniquenessRatio=15,
-        speckleWindowSize=150,
-        speckleRange=1,
-        mode=cv2.STEREO_SGBM_MODE_SGBM_3WAY,
-    )
-    disparity = matcher.compute(left, right)[::STRIDE, ::STRIDE] / 16
+    disparity = _disparities(left, right)[::STRIDE, ::STRIDE]
     textured = cv2.blur(cv2.convertScaleAbs(cv2.Sobel(left, cv2.CV_16S, 1, 0)), (7, 7))[::STRIDE, ::STRIDE] > 6
     rows, columns = np.nonzero((disparity >= LEAST_DISPARITY) & (disparity < DISPARITIES - 2) & textured)
     observations = np.column_stack([STRIDE * columns, STRIDE * rows, disparity[rows, columns]])
@@ -42,6 +34,45 @@ def stereo_points(frame: StereoFrame) -> tuple[Array, Array, Array]:
         colour[STRIDE * rows, STRIDE * columns],
         observations[:, 2] ** 2,
     )
+
+
+def _disparities(left: Array, right: Array) -> Array:
+    """A small copy of the pair says which disparities each band of rows needs; most bands need few, or none."""
+    small = (
+        cv2.resize(image, None, fx=1 / SHRINK, fy=1 / SHRINK, interpolation=cv2.INTER_AREA) for image in (left, right)
+    )
+    rough = SHRINK * _semi_global(next(small), next(small), 0, DISPARITIES // SHRINK, block=3, speckle=12)
+    rough, disparity = cv2.resize(rough, left.shape[::-1], interpolation=cv2.INTER_NEAREST), np.zeros(left.shape)
+    for top in range(0, len(left), BAND_ROWS):
+        band, first = slice(top, top + BAND_ROWS), max(top - BAND_MARGIN, 0)
+        near = rough[band][(rough[band] > LEAST_DISPARITY - 2) & (rough[band] < DISPARITIES)]
+        if len(near) > left.shape[1]:
+            rows, lowest = slice(first, band.stop + BAND_MARGIN), int(near.min()) - SHRINK
+            found = _semi_global(
+                left[rows], right[rows], lowest, int(near.max()) + SHRINK - lowest, block=5, speckle=150
+            )
+            disparity[band] = found[top - first :][:BAND_ROWS]
+    # What lies beyond a band's range was matched wrongly.
+    return np.where(np.abs(disparity - rough) < SHRINK, disparity, 0.0)
+
+
+def _semi_global(left: Array, right: Array, lowest: int, count: int, block: int, speckle: int) -> Array:
+    """Return disparities, or 0 where there is none. Padding lets the matcher reach the left border."""
+    count = 16 * math.ceil(count / 16)
+    matcher = cv2.StereoSGBM.create(
+        minDisparity=lowest,
+        numDisparities=count,
+        blockSize=block,
+        P1=4 * block**2,
+        P2=32 * block**2,
+        uniquenessRatio=15,
+        speckleWindowSize=speckle,
+        speckleRange=1,
+        mode=cv2.STEREO_SGBM_MODE_SGBM_3WAY,
+    )
+    left, right = (cv2.copyMakeBorder(image, 0, 0, count, 0, cv2.BORDER_CONSTANT) for image in (left, right))
+    disparity = matcher.compute(left, right)[:, count:] / np.float32(16)
+    return disparity * ((disparity >= lowest) & (disparity < np.arange(disparity.shape[1]) - block))
 
 
 def voxel_means(rows: Array, size: float) -> Array:

@@ -4,116 +4,83 @@ import cv2
 import numpy as np
 import small_gicp
 from gtsam import Pose3, Rot3
-from scipy import ndimage
 from scipy.spatial import KDTree
 
 from markerless_slam.core.cloud import Cloud
 from markerless_slam.core.geometry import (
+    UNKNOWN_SIGMA,
     Array,
     UncertainPose,
     from_matrix,
-    isotropic,
     length,
     level_rotation,
     transform,
 )
+from markerless_slam.submaps.relief import Relief, search
 
 CELL_SPACINGS = 2.0
-RELIEF_CELLS, RELIEF_HEIGHT_CELLS, TALLEST_CELLS = 3.0, 0.3, 3.5
-LEAST_SHARED_CELLS = 600
-LEAST_CORRELATION, LEAST_LEAD = 0.45, 0.15
-TURN_STEP = 0.02
-LEAST_WINDOW, WIDEST_WINDOW = (0.04, 10), (0.4, 40)  # radians, cells
+ROCK_RELIEF, GROUND_THINNING = 0.4, 12
+NEIGHBOURS, LEAST_PAIRS = 12, 200
 # Stereo bends a cloud as a whole, so thousands of points are worth only a few independent ones.
 INDEPENDENT_POINTS = 30
-FLOOR_RADIANS, FLOOR_SPACINGS = 0.005, 0.4
+# From opposite sides, two clouds hold opposite faces of each rock.
+FLOOR_RADIANS, FLOOR_SPACINGS = (0.003, 0.003, 0.005), (0.6, 0.6, 0.25)
+WORST_SPACINGS = 3.0
 
 
 def match(own: Cloud, other: Cloud, predicted: UncertainPose) -> UncertainPose | None:
     """Return own_T_other. The prediction bounds the search, and only the clouds choose within it."""
     level_T_own, level_T_other = (Pose3(level_rotation(cloud.up), np.zeros(3)) for cloud in (own, other))
     target, source = transform(level_T_own, own.points), transform(level_T_other, other.points)
-    window = predicted.between_frames(level_T_own, level_T_other.inverse())
-    if (start := _search(target, source, window, CELL_SPACINGS * own.spacing)) is None:
+    fixed, moving = (Relief(points, CELL_SPACINGS * own.spacing) for points in (target, source))
+    if (start := search(fixed, moving, predicted.between_frames(level_T_own, level_T_other.inverse()))) is None:
         return None
+    target, source = _shared(fixed, moving.on_grid_of(fixed, start), target, transform(start, source))
+    if min(len(target), len(source)) < LEAST_PAIRS:
+        return None
+    # Registering about the middle of the shared ground keeps errors of rotation apart from those of position.
+    below = KDTree(target[:, :2]).query(source[:, :2])[1]
+    level_T_middle = Pose3(Rot3(), target.mean(0))
+    start_T_middle = Pose3(Rot3(), target.mean(0) - (0, 0, np.median(target[below, 2] - source[:, 2])))
+    fit = register(target - level_T_middle.translation(), source - start_T_middle.translation(), own.spacing)
+    if fit is None or length(fit.pose) > 2 * fixed.cell:
+        return None
+    if np.linalg.eigvalsh(fit.covariance[3:, 3:])[-1] > (WORST_SPACINGS * own.spacing) ** 2:
+        return None
+    return fit.between_frames(level_T_own.between(level_T_middle), start_T_middle.between(start * level_T_other))
+
+
+def register(target: Array, source: Array, spacing: float) -> UncertainPose | None:
+    """Return target_T_source for level clouds that are nearly aligned, with what their shapes leave uncertain."""
+    (fixed, tree), (moving, _) = (small_gicp.preprocess_points(each, spacing, NEIGHBOURS) for each in (target, source))
     result = small_gicp.align(
-        target,
-        source,
-        start.matrix(),
-        downsampling_resolution=own.spacing,
-        max_correspondence_distance=CELL_SPACINGS * own.spacing,
-        max_iterations=30,
+        fixed, moving, tree, max_correspondence_distance=CELL_SPACINGS * spacing, max_iterations=30
     )
-    fitted = from_matrix(result.T_target_source)
-    shared = source[KDTree(target).query(transform(fitted, source), distance_upper_bound=own.spacing)[0] < np.inf]
-    if not result.converged or len(shared) < LEAST_SHARED_CELLS:
+    pose, points = from_matrix(result.T_target_source), moving.points()[:, :3]
+    others = transform(pose.inverse(), fixed.points()[:, :3])
+    distances, nearest = KDTree(others).query(points, distance_upper_bound=CELL_SPACINGS * spacing)
+    if (paired := distances < np.inf).sum() < LEAST_PAIRS:
         return None
-    other_T_shared = Pose3(Rot3(), shared.mean(0))
-    if length((start * other_T_shared).between(fitted * other_T_shared)) > 2 * CELL_SPACINGS * own.spacing:
-        return None
-    # Flat ground leaves GICP's Hessian nearly singular in the directions that it does not constrain.
-    covariance = result.error / INDEPENDENT_POINTS * np.linalg.inv(result.H)
-    at_shared = UncertainPose(fitted, covariance).between_frames(Pose3(), other_T_shared)
-    at_shared = at_shared.widened(isotropic(FLOOR_RADIANS, FLOOR_SPACINGS * own.spacing))
-    return at_shared.between_frames(level_T_own.inverse(), other_T_shared.inverse() * level_T_other)
+    normals = moving.normals()[paired, :3], fixed.normals()[nearest[paired], :3] @ pose.rotation().matrix()
+    covariance = _covariance(points[paired], others[nearest[paired]], *normals)
+    return UncertainPose(pose, covariance + np.diag([*FLOOR_RADIANS, *np.multiply(FLOOR_SPACINGS, spacing)]) ** 2)
 
 
-def _search(target: Array, source: Array, window: UncertainPose, cell: float) -> Pose3 | None:
-    """Return the turn about z and the shift at which the two reliefs correlate clearly best."""
-    pivot = source.mean(0)
-    covariance = window.between_frames(Pose3(), Pose3(Rot3(), pivot)).covariance
-    wanted = 3 * np.sqrt([covariance[2, 2], np.trace(covariance[3:5, 3:5]) / cell**2])
-    radians, cells = np.clip(wanted, LEAST_WINDOW, WIDEST_WINDOW)
-    reach, fixed, moving = int(cells), _Relief(target, cell), _Relief(source, cell)
-    padded = [cv2.copyMakeBorder(layer, reach, reach, reach, reach, cv2.BORDER_CONSTANT) for layer in fixed.layers]
-
-    poses, scores = [], []
-    for turn in np.arange(-radians, radians + TURN_STEP / 2, TURN_STEP):
-        rotation = Rot3.Yaw(window.pose.rotation().yaw() + turn)
-        poses.append(Pose3(rotation, window.pose.transformFrom(pivot) - rotation.rotate(pivot)))
-        scores.append(_correlation(*padded, *moving.on_grid_of(fixed, poses[-1])))
-    volume = np.array(scores)
-    index, y, x = map(int, np.unravel_index(volume.argmax(), volume.shape))
-    best = volume[index, y, x]
-    volume[:, max(y - 3, 0) : y + 4, max(x - 3, 0) : x + 4] = 0
-    if best < max(LEAST_CORRELATION, volume.max() + LEAST_LEAD):
-        return None
-    pose = Pose3(Rot3(), np.array([x - reach, y - reach, 0.0]) * cell) * poses[index]
-    moved = transform(pose, source)
-    distances, below = KDTree(target[:, :2]).query(moved[:, :2], distance_upper_bound=cell)
-    rise = np.median(target[below[distances < np.inf], 2] - moved[distances < np.inf, 2])
-    return Pose3(Rot3(), np.array([0.0, 0.0, rise])) * pose
+def _shared(fixed: Relief, moved_layers: list[Array], *clouds: Array) -> list[Array]:
+    """Keep the points where both saw the ground: all round the rocks, which fix the pose, and a few elsewhere."""
+    both = np.minimum(*(cv2.dilate(seen, np.ones((3, 3))) for seen in (fixed.layers[1], moved_layers[1]))) > 0.5
+    rocky = cv2.dilate(np.maximum(fixed.layers[0], moved_layers[0]), np.ones((3, 3))) > ROCK_RELIEF
+    chances = both * np.where(rocky, 1.0, 1 / GROUND_THINNING)
+    return [each[np.random.default_rng(0).random(len(each)) < fixed.look_up(chances, each)] for each in clouds]
 
 
-class _Relief:
-    """Images, x along the columns, of each cell's height over its surroundings and of which cells were seen."""
+def _covariance(points: Array, others: Array, normals: Array, other_normals: Array) -> Array:
+    """GICP's own Hessian takes noise in the normals for shape, and so is sure of itself on flat ground.
 
-    def __init__(self, points: Array, cell: float) -> None:
-        corner = points[:, :2].min(0)
-        self._cell_from_point = np.array([[1, 0, -corner[0]], [0, 1, -corner[1]], [0, 0, cell]]) / cell
-        columns, rows = np.rint((points[:, :2] - corner) / cell).astype(int).T
-        heights, seen = np.zeros((2, rows.max() + 1, columns.max() + 1), np.float32)
-        flat = np.ravel_multi_index((rows, columns), heights.shape)
-        occupied = np.unique(flat)
-        heights.flat[occupied], seen.flat[occupied] = ndimage.median(points[:, 2], flat, occupied), 1.0
-        ground = seen
-        for _ in range(3):  # rocks are no part of the surroundings
-            blurred = [cv2.GaussianBlur(layer, (0, 0), RELIEF_CELLS) for layer in (heights * ground, ground)]
-            relief = (heights - blurred[0] / (blurred[1] + 1e-9)) / (RELIEF_HEIGHT_CELLS * cell)
-            ground = seen / (1 + relief**2)
-        # What stands tall may be a teammate that has since driven off. Saturating keeps one boulder from deciding.
-        seen *= np.abs(relief) < TALLEST_CELLS / RELIEF_HEIGHT_CELLS
-        self.layers = np.tanh(relief) * seen, seen
-
-    def on_grid_of(self, other: "_Relief", other_T_own: Pose3) -> list[Array]:
-        planar = other_T_own.matrix()[np.ix_([0, 1, 3], [0, 1, 3])]
-        warp = (other._cell_from_point @ planar @ np.linalg.inv(self._cell_from_point))[:2]
-        return [cv2.warpAffine(layer, warp, other.layers[0].shape[::-1]) for layer in self.layers]
-
-
-def _correlation(fixed: Array, fixed_seen: Array, moving: Array, moving_seen: Array) -> Array:
-    def slide(image: Array, template: Array) -> Array:
-        return cv2.matchTemplate(image, template, cv2.TM_CCORR)
-
-    energy = np.maximum(slide(fixed**2, moving_seen) * slide(fixed_seen, moving**2), 1e-6)
-    return slide(fixed, moving) / np.sqrt(energy) * (slide(fixed_seen, moving_seen) >= LEAST_SHARED_CELLS)
+    This one multiplies each normal by its partner's. Their noise is independent, so only what both clouds show remains.
+    """
+    other_normals = other_normals * np.sign((normals * other_normals).sum(1, keepdims=True))
+    first, second = (np.hstack([np.cross(points, each), each]) for each in (normals, other_normals))
+    strengths, axes = np.linalg.eigh((first.T @ second + second.T @ first) / (2 * len(points)))
+    variance = np.mean(((points - others) * (normals + other_normals) / 2).sum(1) ** 2) / INDEPENDENT_POINTS + 1e-12
+    return axes * (variance / np.maximum(strengths, variance / UNKNOWN_SIGMA**2)) @ axes.T

@@ -1,5 +1,7 @@
 """Gathers a cloud between frame switches, and matches finished ones into loops."""
 
+from collections import deque
+
 import numpy as np
 from gtsam import Pose3
 
@@ -17,6 +19,8 @@ SPACING_BASELINES = 0.25
 VIEW_BASELINES, VIEW_RADIANS = 4.0, 0.4
 LEAST_WEIGHT = 2.5 * LEAST_DISPARITY**2  # three of the farthest points, or one near one
 LEAST_POINTS = 200
+MOST_VIEWS = 16  # a parked robot that scans with its head never ends its submap
+MOST_AWAITED = 16  # the clouds of a robot out of reach may never come
 
 
 class Submaps:
@@ -25,7 +29,7 @@ class Submaps:
         self._last: LocalPose | None = None
         self._submap_T_view = Pose3()
         self._spacing = 0.0
-        self._awaited: list[tuple[Overlap, dict[bytes, Blob]]] = []
+        self._awaited: deque[tuple[Overlap, dict[bytes, Blob]]] = deque(maxlen=MOST_AWAITED)
 
     def observe(self, frame: StereoFrame, pose: LocalPose) -> list[Blob | Submap]:
         finished = self.finish() if self._last and self._last.submap != pose.submap else []
@@ -37,6 +41,8 @@ class Submaps:
             rows = np.column_stack([transform(submap_T_camera, points), colours, weights])
             self._views.append(voxel_means(rows, self._spacing))
             self._submap_T_view = submap_T_camera
+            if len(self._views) > MOST_VIEWS:
+                self._views = [voxel_means(np.vstack(self._views), self._spacing)]
         return finished
 
     def finish(self) -> list[Blob | Submap]:
@@ -58,7 +64,8 @@ class Submaps:
         return [BlobWanted(overlap.own.cloud), BlobWanted(overlap.other.cloud)]
 
     def close_loops(self, blob: Blob) -> list[Loop]:
-        digest, loops, awaited, self._awaited = blob.digest, [], self._awaited, []
+        digest, loops, awaited = blob.digest, [], list(self._awaited)
+        self._awaited.clear()
         for overlap, blobs in awaited:
             needed = overlap.own.cloud, overlap.other.cloud
             if digest in needed:

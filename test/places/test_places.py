@@ -1,11 +1,15 @@
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import pytest
 from gtsam import Pose3
-from helpers import close, real_data
+from helpers import ROOT, close, real_data
+from msgspec import structs
 
+from markerless_slam.core import codec
 from markerless_slam.core.camera import look_at
 from markerless_slam.core.geometry import UncertainPose, from_xyz_rpy
 from markerless_slam.core.measurements import StereoFrame
@@ -13,9 +17,11 @@ from markerless_slam.core.messages import Blob, LocalPose
 from markerless_slam.core.records import Place, Run
 from markerless_slam.places.features import Features
 from markerless_slam.places.places import Places
+from markerless_slam.places.signature import Index
 from markerless_slam.places.verification import verify
 from markerless_slam.places.vocabulary import Vocabulary
 from markerless_slam.recordings.inputs import open_recording
+from markerless_slam.team.journal import read_journal
 
 OFFSET = from_xyz_rpy((0.2, 0, 0.25), (0, 0.12, 0))
 
@@ -112,6 +118,37 @@ def test_a_robot_that_was_carried_back_finds_even_its_latest_keyframes(view):
     assert [(loop.stamp, loop.other_stamp) for loop in scout.loops] == [(4, 1)]
 
 
+def test_the_ground_is_known_from_aside_but_not_from_its_pattern_alone(photograph, view):
+    known = Features.of(view(5, 0))
+    aside = look_at(np.array([-15.5, 1.5, 1.3]), np.array([-19.5, -1.5, 0]))
+    assert close(verify(known, turned := Features.of(photograph(aside))).pose, spot(5).between(aside), 0.03, 0.01)
+    assert verify(known, structs.replace(turned, ground=None)) is None
+
+    # Every tenth mark agrees exactly, as where a pattern repeats under different stains.
+    codes = np.random.default_rng(0).integers(0, 256, known.ground.descriptors.shape, np.uint8)
+    codes[::10] = known.ground.descriptors[::10]
+    bare = structs.replace(known, observations=known.observations[:0], descriptors=known.descriptors[:0])
+    assert verify(known, bare) is not None
+    assert verify(known, structs.replace(bare, ground=structs.replace(known.ground, descriptors=codes))) is None
+
+
+def test_the_places_of_a_format_1_journal_are_still_found_and_verified():
+    path = ROOT / "test" / "stored" / "journal-1.db"
+    with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as database:
+        blobs = dict(database.execute("SELECT digest, data FROM blobs"))
+    places, index = [record.fact for record in read_journal(path)[1] if isinstance(record.fact, Place)], Index()
+    for place in places:
+        index.add(place.signature)
+    index.add(np.zeros((3, 5), np.float32))  # from some later version
+    held = {
+        key: codec.decode(blobs[each.features], Features) for key, each in enumerate(places) if each.features in blobs
+    }
+    assert len(held) >= 5
+    for key, features in held.items():
+        assert index.votes(features.words).most_common(1)[0][0] == key
+        assert close(verify(features, features).pose, Pose3(), 1e-3, 1e-3)
+
+
 def test_the_vocabulary_finds_noisy_words_from_before_and_after_it_grew():
     rng, vocabulary = np.random.default_rng(0), Vocabulary(match_bits=24)
     keyframes, first_size = rng.integers(0, 256, (500, 150, 16), np.uint8), vocabulary.nbytes
@@ -129,6 +166,6 @@ def test_loops_in_a_real_room_agree_with_motion_capture():
     truth, robot = recording.truth.tracks["robot"], Robot("robot", {})
     for index, frame in enumerate(each for each in recording.streams["robot"]() if isinstance(each, StereoFrame)):
         robot.see(frame, from_xyz_rpy((10 * index, 0, 0)))  # far apart, so each is a keyframe
-    assert len(robot.loops) >= 15
+    assert len(robot.loops) >= 40
     for loop in robot.loops:
         assert close(loop.body_T_other.pose, truth.at(loop.stamp).between(truth.at(loop.other_stamp)), 0.2, 0.06)

@@ -2,11 +2,15 @@ import numpy as np
 from gtsam import Pose3
 from helpers import close
 
+from markerless_slam.core import codec
 from markerless_slam.core.camera import look_at
 from markerless_slam.core.cloud import Cloud
 from markerless_slam.core.geometry import UP, UncertainPose, from_xyz_rpy, isotropic, transform
+from markerless_slam.core.messages import Blob, Overlap
+from markerless_slam.core.records import Run, Submap
 from markerless_slam.submaps.depth import stereo_points
-from markerless_slam.submaps.matching import match
+from markerless_slam.submaps.matching import match, register
+from markerless_slam.submaps.submaps import MOST_AWAITED, Submaps
 
 OWN_T_OTHER = from_xyz_rpy((2.0, 1.0, 0.1), (0.05, -0.03, 3.0))
 PREDICTED = UncertainPose(OWN_T_OTHER * from_xyz_rpy((0.5, -0.4, 0.2), (0, 0, 0.06)), isotropic(0.04, 0.4))
@@ -30,6 +34,35 @@ def test_rocks_seen_from_the_opposite_side_fix_the_pose():
 def test_neither_flat_sand_nor_other_rocks_confirm_a_prediction():
     assert match(ground(0, Pose3(), rocks=0), ground(0, OWN_T_OTHER, rocks=0), PREDICTED) is None
     assert all(match(ground(0, Pose3()), ground(seed, OWN_T_OTHER), PREDICTED) is None for seed in range(1, 6))
+
+
+def test_the_covariance_is_wide_along_whatever_the_ground_leaves_free():
+    def sigmas(height):
+        rng = np.random.default_rng(0)
+        clouds = [
+            np.column_stack([xy, height(*xy.T) + rng.normal(0, 0.01, 4000)]) for xy in rng.uniform(-2, 2, (2, 4000, 2))
+        ]
+        return np.sqrt(np.diag(register(*clouds, 0.05).covariance))[3:]
+
+    flat, ridges = sigmas(lambda x, y: 0 * x), sigmas(lambda x, y: 0.1 * np.sin(6 * x))
+    bumps = sigmas(lambda x, y: 0.1 * np.sin(6 * x) * np.sin(5 * y))
+    assert min(flat[0], flat[1], ridges[1]) > 0.1
+    assert max(flat[2], ridges[0], *bumps) < 0.04
+
+
+def test_overlaps_wait_for_their_clouds_but_only_the_newest():
+    stage, own, other = Submaps(), Blob(codec.encode(ground(0, Pose3()))), Blob(codec.encode(ground(0, OWN_T_OTHER)))
+
+    def consider(stamp, cloud):
+        submaps = Submap(stamp, own.digest, np.zeros(3), 4.0), Submap(0.0, cloud, np.zeros(3), 4.0)
+        stage.consider(Overlap(submaps[0], Run("porter", "test"), submaps[1], PREDICTED))
+
+    consider(1.0, other.digest)
+    for _ in range(MOST_AWAITED - 1):
+        consider(2.0, b"never comes")
+    consider(3.0, other.digest)
+    assert stage.close_loops(own) == []
+    assert [loop.stamp for loop in stage.close_loops(other)] == [3.0]
 
 
 def test_stereo_points_lie_on_the_rendered_ground(world, photograph):
