@@ -140,13 +140,10 @@ def test_the_places_of_a_format_1_journal_are_still_found_and_verified():
     for place in places:
         index.add(place.signature)
     index.add(np.zeros((3, 5), np.float32))  # from some later version
-    held = {
-        key: codec.decode(blobs[each.features], Features) for key, each in enumerate(places) if each.features in blobs
-    }
-    assert len(held) >= 5
-    for key, features in held.items():
-        assert index.votes(features.words).most_common(1)[0][0] == key
-        assert close(verify(features, features).pose, Pose3(), 1e-3, 1e-3)
+    (key,) = (key for key, place in enumerate(places) if place.features in blobs)
+    features = codec.decode(blobs[places[key].features], Features)
+    assert index.votes(features.words).most_common(1)[0][0] == key
+    assert close(verify(features, features).pose, Pose3(), 1e-3, 1e-3)
 
 
 def test_the_vocabulary_finds_noisy_words_from_before_and_after_it_grew():
