@@ -30,7 +30,7 @@ NOW, FRAME, KNOT, FIRST_VIEW = 0, 1, 2, 3
 TURN, POSITION, VELOCITY, GYROSCOPE_BIAS, ACCELEROMETER_BIAS, MOUNT, SLIP = (
     slice(at, at + 3) for at in range(0, 21, 3)
 )
-DELAY, PRESENT = 21, 22
+DELAY, GYROSCOPE_SKEW, PRESENT = 21, slice(22, 31), 31
 BLOCKS = [slice(0, 6), *(slice(at, at + 6) for at in range(PRESENT, PRESENT + 6 * (2 + VIEWS), 6))]
 SIZE = BLOCKS[-1].stop
 
@@ -40,8 +40,9 @@ START_TILT, START_SPEED, START_GYROSCOPE_BIAS, START_ACCELEROMETER_BIAS = 0.1, 1
 # How far the camera may point from where it is said to, how that changes per root radian that the head turns, and
 # how many seconds its stamps may be off the IMU's.
 START_MOUNT, MOUNT_WALK, START_DELAY = 0.004, 0.0005, 0.01
-# A gyroscope's scale and axes are off by about this share, which acts like noise over turns of a second.
-GYROSCOPE_SKEW = 0.002
+START_SKEW = 0.003  # of the gyroscope's scales and axes
+# Vibration above the stated noise acts as white noise of its roughness times these: on turns, and on velocity.
+VIBRATION_FACTORS = np.array([1.5, 0.5])
 DOUBT_GROWTH, MOST_DOUBT, DOUBT_SECONDS = 30.0, 1e4, 20.0
 # Wheels overcount distance and turn by shares, and veer by radians a metre. Other ground brings other values.
 SLIP_SIGMAS, SLIP_METRES = np.array([0.1, 0.1, 0.02]), 5.0
@@ -59,6 +60,7 @@ class LocalFilter:
         sigmas = np.zeros(SIZE)
         sigmas[VELOCITY], sigmas[SLIP] = START_SPEED, SLIP_SIGMAS
         sigmas[GYROSCOPE_BIAS], sigmas[ACCELEROMETER_BIAS] = START_GYROSCOPE_BIAS, START_ACCELEROMETER_BIAS
+        sigmas[GYROSCOPE_SKEW] = START_SKEW
         if self.has_imu:
             sigmas[:2], sigmas[MOUNT], sigmas[DELAY] = START_TILT, START_MOUNT, START_DELAY
         self._belief = Belief(sigmas)
@@ -84,6 +86,7 @@ class LocalFilter:
 
     def integrate(self, durations: Array, rates: Array, accelerations: Array) -> None:
         """Advance by IMU readings in the body's axes. The Jacobians hold for about a tenth of a second."""
+        turned, rates = durations @ rates, rates - rates @ self._values[GYROSCOPE_SKEW].reshape(3, 3).T
         bias = gtsam.imuBias.ConstantBias(self._values[ACCELEROMETER_BIAS], self._values[GYROSCOPE_BIAS])
         sums = gtsam.PreintegratedImuMeasurements(self._preintegration, bias)
         for duration, rate, acceleration in zip(durations, rates, accelerations, strict=True):
@@ -96,6 +99,7 @@ class LocalFilter:
         rotation = (before + state.attitude().matrix()) / 2
         transition = np.eye(PRESENT)
         transition[TURN, GYROSCOPE_BIAS] = -seconds * rotation
+        transition[TURN, GYROSCOPE_SKEW] = -np.outer(rotation, turned).reshape(3, 9)
         transition[VELOCITY, TURN] = -skew(before @ sums.deltaVij())
         transition[VELOCITY, GYROSCOPE_BIAS] = -seconds / 2 * transition[VELOCITY, TURN] @ rotation
         transition[VELOCITY, ACCELEROMETER_BIAS] = -seconds * rotation
@@ -103,10 +107,9 @@ class LocalFilter:
         transition[POSITION, ACCELEROMETER_BIAS] = -(seconds**2) / 2 * rotation
         # While the tilt is far off, what the Jacobians leave out would pass for news of the accelerometer's bias.
         unmodelled = 2 * GRAVITY * self.tilt_sigma**2
-        skewed = GYROSCOPE_SKEW * np.linalg.norm(self._rate)
-        turn_density = np.hypot(self._doubt * self._noise.gyroscope_noise_density, skewed)
-        acceleration_density = np.hypot(self._doubt * self._noise.accelerometer_noise_density, unmodelled)
-        self._spread(transition, seconds, turn_density, acceleration_density)
+        stated = self._doubt * np.array([self._noise.gyroscope_noise_density, self._noise.accelerometer_noise_density])
+        shaken = VIBRATION_FACTORS * [_jitter(durations, rates), _jitter(durations, accelerations)]
+        self._spread(transition, seconds, *np.max([stated, shaken, (0, unmodelled)], 0))
         self._doubt = max(self._doubt * np.exp(-seconds / DOUBT_SECONDS), 1.0)
 
     def coast(self, seconds: float) -> None:
@@ -255,6 +258,12 @@ class LocalFilter:
             turn, move = error[block].reshape(2, 3)
             self._poses[index] = Pose3(Rot3.Expmap(turn) * pose.rotation(), pose.translation() + move)
         self._values[6:] += error[6:PRESENT]
+
+
+def _jitter(durations: Array, readings: Array) -> float:
+    """Return the density of white noise that would make readings as rough as these."""
+    bends = np.diff(readings, 2, axis=0)
+    return float(np.sqrt(np.square(bends).mean() / 6 * durations.mean())) if len(bends) else 0.0
 
 
 def _unturned(pose: Pose3) -> Array:

@@ -152,6 +152,15 @@ def test_a_view_that_slides_for_a_moment_is_overruled(drive):
     assert length(error(drive, fuse(drive, moved=sliding, end=17)[1], 13, 17)) < 0.03
 
 
+def test_a_gyroscope_that_overcounts_is_calibrated_before_the_dark(drive):
+    def overcounting(each):
+        return replace(each, angular_velocity=1.01 * each.angular_velocity) if isinstance(each, Imu) else each
+
+    poses = fuse(drive, overcounting, blind=(24, np.inf))[1]
+    turn = angle(at(drive, 29).between(at(drive, END)))
+    assert angle(error(drive, poses, 29, END)) < 0.005 * turn
+
+
 def test_vision_prevails_over_an_imu_with_wrong_axes(drive):
     def turned(each):
         return replace(each, body_T_imu=from_xyz_rpy((0, 0, 0), (0, 0, 1))) if isinstance(each, Imu) else each
