@@ -7,6 +7,7 @@ import struct
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -17,7 +18,9 @@ from helpers import COMMAND, close, random_pose
 from rosbags.highlevel import AnyReader
 
 from markerless_slam.core.cloud import Cloud
+from markerless_slam.core.errors import InputError
 from markerless_slam.core.geometry import UncertainPose, from_row
+from markerless_slam.core.records import Verdict
 from markerless_slam.recordings.recording import read_tum
 from markerless_slam.ros.processes import node_commands
 from markerless_slam.team.journal import read_journal
@@ -91,9 +94,9 @@ class Field:
             assert all(robot.poll() is None for robot in self.robots)
             rclpy.spin_once(self._node, timeout_sec=0.05)
 
-    def play(self, messages, camera_nodes):
+    def connect(self, messages, camera_nodes):
         """`camera_nodes` counts those of one robot."""
-        publishers, heard = {}, self.heard
+        publishers = self._publishers = {}
         for topic, kind in {topic: kind for _, topic, kind, _ in messages}.items():
             durability = DurabilityPolicy.TRANSIENT_LOCAL if topic == "/tf_static" else DurabilityPolicy.VOLATILE
             publishers[topic] = self._node.create_publisher(kind, topic, QoSProfile(depth=500, durability=durability))
@@ -102,9 +105,11 @@ class Field:
             readers = camera_nodes * len(self.robots) if "/tf" in topic else camera_nodes if is_camera else 1
             self.wait_until(lambda publisher=publisher, readers=readers: publisher.get_subscription_count() >= readers)
 
-        # Each frame waits for odometry's answer to the last, so the outcome does not hang on this computer's speed.
+    def play(self, messages):
+        """Each frame waits for odometry's answer to the last, so the outcome does not hang on this computer's speed."""
+        heard = self.heard
         for stamp, topic, _, data in messages:
-            publishers[topic].publish(data)
+            self._publishers[topic].publish(data)
             if topic.endswith("right/image_raw/compressed"):
                 key = topic.split("/")[1], "odom"
                 self.wait_until(lambda key=key, stamp=stamp: key in heard and seconds(heard[key]) > stamp / 1e9 - 0.01)
@@ -127,7 +132,17 @@ def field(node, mission):
 def test_a_robot_starts_in_a_saved_map_and_shows_its_cloud(field, mission, replayed, tmp_path):
     field.start("porter", "--map", replayed, "--without", "markerless,tags,submaps", "--out", tmp_path)
     messages = recorded(mission / "porter")
-    field.play([each for each in messages if each[0] < messages[0][0] + 3.1e9], camera_nodes=2)
+    field.connect(messages, camera_nodes=2)
+    first, second = ([each for each in messages if (each[0] - messages[0][0]) // 10**9 == n] for n in (0, 1))
+
+    def is_tied():
+        with suppress(InputError):  # the journal may not be there yet
+            records = read_journal(tmp_path / "porter" / "journal.db")[1]
+            return any(each.run == records[0].run and isinstance(each.fact, Verdict) for each in records)
+
+    field.play(first)
+    field.wait_until(is_tied)  # a pose needs a frame after that
+    field.play(second)
     field.wait_until(lambda: ("porter", "pose") in field.heard and ("porter", "map_cloud") in field.heard)
     pose = field.heard["porter", "pose"]
     assert close(as_pose(pose.pose.pose), read_tum(mission / "truth" / "porter.tum").at(seconds(pose)), 0.1, 0.02)
@@ -135,14 +150,16 @@ def test_a_robot_starts_in_a_saved_map_and_shows_its_cloud(field, mission, repla
         len(trimesh.load(replayed / "map.ply").vertices), rel=0.02
     )
     field.stop()
-    assert len(read_tum(tmp_path / "porter" / "final.tum")) <= 16
+    assert len(read_tum(tmp_path / "porter" / "final.tum")) == 10
 
 
 def test_each_robot_places_the_other(field, mission, tmp_path):
     heard, wait_until = field.heard, field.wait_until
     for name in ROVERS:
         field.start(name, "--out", tmp_path / name)
-    field.play(list(heapq.merge(*(recorded(mission / name) for name in ROVERS), key=lambda entry: entry[0])), 5)
+    messages = list(heapq.merge(*(recorded(mission / name) for name in ROVERS), key=lambda entry: entry[0]))
+    field.connect(messages, camera_nodes=5)
+    field.play(messages)
     truth = {name: read_tum(mission / "truth" / f"{name}.tum") for name in ROVERS}
 
     def has_placed(name, other):
