@@ -4,6 +4,7 @@
 first, then translation, both perturbing the pose on the right, that is in frame b.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -82,8 +83,8 @@ def to_row(pose: Pose3) -> Array:
 
 def from_row(row: Sequence[float] | Array) -> Pose3:
     values = np.asarray(row, dtype=float)
-    length = np.linalg.norm(values[3:])
-    if values.shape != (7,) or not np.isfinite(values).all() or length < 1e-6:
+    length = math.hypot(*values.flat[3:])
+    if values.shape != (7,) or not np.isfinite(values).all() or not 1e-6 < length < math.inf:
         raise ValueError("a pose needs three finite coordinates and a quaternion that is not zero")
     x, y, z, w = values[3:] / length
     return Pose3(Rot3.Quaternion(w, x, y, z), values[:3])

@@ -102,7 +102,13 @@ class Sequel(Fact, frozen=True):
     team: Team
 
 
-AnyFact = Step | Sighting | Place | Submap | Loop | Verdict | Blind | Veto | Sequel
+class Void(Fact, frozen=True):
+    """Stands in for a fact that could not be used, so that its run goes on without a gap."""
+
+    cause: str
+
+
+AnyFact = Step | Sighting | Place | Submap | Loop | Verdict | Blind | Veto | Sequel | Void
 
 
 class Record(Struct, frozen=True, array_like=True, tag="record", tag_field="kind"):

@@ -93,7 +93,7 @@ def summarise(outcome: Outcome, truth: Truth, scored_with: Outcome | None = None
         "loops_refused": sum(not accepted for _, _, accepted in loops),
         "landmarks": _landmarks(outcome.graph),
         "earlier_missions": len(outcome.graph.missions.numbers) - 1,
-        "warnings": [*_track_warnings(outcome), *_recovery_warnings(outcome.graph), *_sensor_warnings(outcome)],
+        "warnings": [*_track_warnings(outcome), *_recovery_warnings(outcome.graph), *_input_warnings(outcome)],
     }
 
 
@@ -154,7 +154,9 @@ def _recovery_warnings(graph: TeamGraph) -> Iterator[str]:
         yield f"{name} is not used, since one frame showed two of it"
 
 
-def _sensor_warnings(outcome: Outcome) -> Iterator[str]:
+def _input_warnings(outcome: Outcome) -> Iterator[str]:
+    for name, dropped in outcome.dropped.items():
+        yield from (f"{name} dropped {what}: {count}" for what, count in dropped.items())
     for name, frames_with in outcome.frames_with.items():
         frames = len(outcome.tracks[name]["odometry"]) - 1
         if (lost := frames - frames_with["vision"]) > LOST_SHARE * frames > 0:

@@ -38,6 +38,7 @@ class Outcome:
     clouds: list[Cloud] | None = None
     pictures: list[tuple[JudgedSighting, Picture]] = field(default_factory=list)
     frames_with: dict[str, Counter[str]] = field(default_factory=dict)
+    dropped: dict[str, Counter[str]] = field(default_factory=dict)
 
     @classmethod
     def of_robots(cls, back_ends: Sequence[BackEnd]) -> "Outcome":
@@ -64,7 +65,8 @@ class Outcome:
         clouds = JointMap(graph, back_ends[0].submaps, blob).clouds()
         sightings.sort(key=lambda each: each.sighting.stamp)
         frames_with = {back_end.run.robot: back_end.history.frames_with for back_end in back_ends}
-        return cls(graph, tracks, sightings, clouds, pictures, frames_with)
+        dropped = {back_end.run.robot: back_end.dropped for back_end in back_ends}
+        return cls(graph, tracks, sightings, clouds, pictures, frames_with, dropped)
 
     @classmethod
     def of_graph(cls, graph: TeamGraph, online: dict[str, Trajectory]) -> "Outcome":

@@ -70,6 +70,10 @@ class BackEnd:
         self._journal.commit()
         return messages
 
+    @property
+    def dropped(self) -> Counter[str]:
+        return self._peer.dropped
+
     def blob(self, digest: bytes) -> Blob | None:
         return self._journal.blob(digest)
 
