@@ -16,6 +16,7 @@ from markerless_slam.core.errors import InputError
 from markerless_slam.ros.processes import OPTIONAL_STAGES
 
 AXES = "x", "y", "z", "minus-x", "minus-y", "minus-z"
+KINDS = "step", "sighting", "place", "submap", "loop", "verdict", "blind", "veto", "sequel", "void"
 EXTRAS = {"demo": "sim", "simulate": "sim", "train": "train"}
 
 
@@ -116,6 +117,13 @@ def _parser() -> argparse.ArgumentParser:
     add("--team", type=Path, required=True, metavar="FILE")
     add("--without", **without)
     add("--map", **saved_map)
+
+    text = "print what a journal holds: how many records of each kind, or the records"
+    add = commands.add_parser("inspect", help=text, description=text).add_argument
+    add("input", type=Path, metavar="INPUT", help="a journal, or a result folder")
+    add("--robot", metavar="NAME", help="only this robot's records")
+    add("--kind", nargs="+", choices=KINDS, metavar="KIND", help=f"list the records of any of {', '.join(KINDS)}")
+    add("--all", action="store_true", help="list every record")
     return parser
 
 
@@ -129,9 +137,16 @@ def guarded(work: Callable[[], int | None]) -> int:
     except (InputError, OSError) as error:
         print("markerless-slam:", " ".join(str(error).split()), file=sys.stderr)
         return 2
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, SystemError) as error:
+        # Numba wraps an interrupt that comes while it hands back an array.
+        if not _is_interrupt(error):
+            raise
         print("markerless-slam: interrupted", file=sys.stderr)
         return 130
+
+
+def _is_interrupt(error: BaseException | None) -> bool:
+    return error is not None and (isinstance(error, KeyboardInterrupt) or _is_interrupt(error.__context__))
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -10,7 +10,7 @@ import pytest
 from gtsam import Pose3, Rot3
 from helpers import ROOT, close, command, random_pose, real_data
 
-from markerless_slam.cli.main import main
+from markerless_slam.cli.main import guarded, main
 from markerless_slam.core.camera import look_at
 from markerless_slam.recordings.photos import list_photos
 
@@ -153,3 +153,16 @@ def test_detect_writes_bop_results_in_millimetres(world, photograph, tmp_path):
     assert (row["scene_id"], row["im_id"]) == ("4", "17")
     assert close(pose, camera.between(world.world_T_lander), 0.08, 0.02)
     assert cv2.imread(str(tmp_path / "out" / "overlays" / "000017.jpg")).shape == (480, 640, 3)
+
+
+def test_an_interrupt_inside_compiled_code_ends_like_any_other(capsys):
+    def wrapped(inner):
+        try:
+            raise inner
+        except BaseException as error:
+            raise SystemError("returned a result with an exception set") from error
+
+    assert guarded(lambda: wrapped(KeyboardInterrupt())) == 130
+    assert capsys.readouterr().err == "markerless-slam: interrupted\n"
+    with pytest.raises(SystemError):
+        guarded(lambda: wrapped(ValueError()))

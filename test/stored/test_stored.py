@@ -26,6 +26,14 @@ def test_a_journal_of_format_1_opens_whole_and_solves(tmp_path):
         assert np.loadtxt(tmp_path / rover / "final.tum")[-1, 1:4] == pytest.approx(end, abs=0.05)
 
 
+def test_inspect_counts_and_lists_a_journals_records():
+    assert "sighting 15, verdict 15, step 8" in command("inspect", JOURNAL).stdout
+    listed, total = command("inspect", JOURNAL, "--robot", "scout", "--kind", "loop").stdout.splitlines()
+    assert " loop: porter/" in listed
+    assert total.endswith(": loop 1")
+    assert "its team has scout, porter" in command("inspect", JOURNAL, "--robot", "nobody", status=2).stderr
+
+
 def test_a_model_folder_of_format_1_opens_whole_and_finds_its_robot(world, photograph):
     model, body = Model.load(Path(__file__).parent / "model-1"), world.rovers["scout"].drive.world_T_body(0)
     assert (model.card.format, model.card.pose_samples, model.card.accuracy[2].detection_rate) == (1, 81048, 0.89)

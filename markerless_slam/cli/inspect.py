@@ -1,0 +1,73 @@
+import signal
+from argparse import Namespace
+from collections import Counter
+
+from markerless_slam.core.errors import InputError
+from markerless_slam.core.geometry import UncertainPose, angle
+from markerless_slam.core.records import AnyFact, Blind, Loop, Place, Run, Sequel, Sighting, Step, Submap, Verdict, Veto
+from markerless_slam.team.journal import find_journals, read_journals
+
+
+def run(arguments: Namespace) -> None:
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # so that `| head` ends it quietly
+    path = arguments.input
+    if not (journals := find_journals(path) if path.is_dir() else [path] * path.exists()):
+        raise InputError(f"{path}: is neither a journal nor a folder that holds one")
+    team, records = read_journals(journals)
+    records = [record for record in records if arguments.robot in (None, record.run.robot)]
+    if arguments.robot and not records:
+        raise InputError(f"{path}: holds no records of {arguments.robot}; its team has {', '.join(team.robots)}")
+    records = [record for record in records if not arguments.kind or _kind(record.fact) in arguments.kind]
+    kinds: dict[Run, Counter[str]] = {}
+    for record in records:
+        kinds.setdefault(record.run, Counter())[_kind(record.fact)] += 1
+        if arguments.kind or arguments.all:
+            head = f"{record.fact.stamp:.3f} {_name(record.run)} #{record.sequence} {_kind(record.fact)}"
+            print(_printable(f"{head}: {_describe(record.fact)}"))
+    for each, counts in sorted(kinds.items()):
+        print(_printable(f"{_name(each)}: " + ", ".join(f"{kind} {count}" for kind, count in counts.most_common())))
+
+
+def _describe(fact: AnyFact) -> str:
+    match fact:
+        case Step():
+            return f"{_pose(fact.motion)} in {fact.stamp - fact.start:.1f} s"
+        case Sighting():
+            return f"{fact.target or 'a ' + fact.type} by {fact.source} at {_pose(fact.body_T_target, fact.oriented)}"
+        case Loop():
+            return f"{_name(fact.other)} of {fact.other_stamp:.3f} by {fact.source} at {_pose(fact.body_T_other)}"
+        case Verdict():
+            return f"#{fact.sequence} is {'accepted' if fact.accepted else 'refused'}" + _as(fact.target)
+        case Place():
+            return f"{len(fact.signature)} words"
+        case Submap():
+            return f"{fact.radius:.1f} m in radius"
+        case Blind():
+            return f"no vision for {fact.stamp - fact.start:.1f} s"
+        case Veto():
+            return _name(fact.run) + (" breaks here" if fact.sequence is None else f" #{fact.sequence} is false")
+        case Sequel():
+            return f"starts in the map of {', '.join(map(_name, fact.runs))}"
+    return f"dropped, as {fact.cause}"
+
+
+def _pose(uncertain: UncertainPose, oriented: bool = True) -> str:
+    (x, y, z), sigma = uncertain.pose.translation(), uncertain.covariance[3:, 3:].trace() ** 0.5
+    return f"({x:.2f}, {y:.2f}, {z:.2f}) ± {sigma:.3f} m" + oriented * f", turned {angle(uncertain.pose):.2f} rad"
+
+
+def _as(target: str | None) -> str:
+    return f" as {target}" if target else ""
+
+
+def _kind(fact: AnyFact) -> str:
+    return type(fact).__name__.lower()
+
+
+def _name(run: Run) -> str:
+    return f"{run.robot}/{run.id}"
+
+
+def _printable(line: str) -> str:
+    """Teammates' names and causes must not steer the terminal."""
+    return "".join(letter if letter.isprintable() else "?" for letter in line)
