@@ -9,6 +9,7 @@ from typing import Any
 
 import consistency
 import gtsam
+import maps
 import numpy as np
 import odometry
 import sighting
@@ -63,7 +64,9 @@ if __name__ == "__main__":
     of_sighting = sighting.accuracy, sighting.regressor, sighting.rates, sighting.false_poses
     of_odometry = odometry.odometry, odometry.drift, consistency.consistency
     of_models = sighting.linemod, sighting.jackal
-    parts = {part.__name__: part for part in (recordings, graphs, missions, *of_odometry, *of_sighting, *of_models)}
+    of_maps = maps.relocalising, maps.recovery, maps.landmarks, maps.ghosts
+    every = recordings, graphs, missions, *of_odometry, *of_maps, *of_sighting, *of_models
+    parts = {part.__name__: part for part in every}
     for chosen in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as folder:
             parts[chosen](Path(folder))

@@ -119,9 +119,11 @@ class LocalFilter:
         self._spread(np.eye(PRESENT), seconds, FREE_TURN, FREE_ACCELERATION)
 
     def loosen(self) -> None:
-        """Admit that the present pose and velocity may be far off, and trust the IMU less for a while."""
+        """Admit that the present pose, velocity and tilt may be far off, and trust the IMU less for a while."""
         self._doubt = min(self._doubt * DOUBT_GROWTH, MOST_DOUBT)
         self._belief.map(slice(9), np.eye(9), np.diag(np.repeat([FREE_TURN, 1.0, START_SPEED], 3) ** 2))
+        tilt = START_TILT * self._turned_as_one()[:, :2]  # a wrong tilt feels like a steady push
+        self._belief.map(slice(SIZE), np.eye(SIZE), self.has_imu * tilt @ tilt.T)
 
     def motion_since(self, earlier: int) -> UncertainPose:
         """Return the body's motion since the pose remembered as FRAME or KNOT."""
@@ -201,14 +203,21 @@ class LocalFilter:
         # The new frame takes on the robot's own error in these axes. Gravity keeps roll and pitch absolute.
         axes = np.outer(UP, UP) if self.has_imu else np.eye(3)
         turn, relative = np.eye(SIZE), np.eye(SIZE)
-        for block, pose in zip(BLOCKS, self._poses, strict=True):
+        relative[:, TURN] -= self._turned_as_one() @ axes
+        for block in BLOCKS:
             turn[block, block] = np.kron(np.eye(2), new_R_old)
-            relative[block, TURN] += np.vstack([-axes, skew(pose.translation()) @ axes])
             relative[block, POSITION] -= np.eye(6, 3, -3)
         turn[VELOCITY, VELOCITY] = new_R_old
-        relative[VELOCITY, TURN] += skew(self._values[VELOCITY]) @ axes
         self._belief.map(slice(SIZE), relative @ turn)
         return old_T_new
+
+    def _turned_as_one(self) -> Array:
+        """Return the derivative of the state's error by a turn of everything about the frame's origin."""
+        jacobian = np.zeros((SIZE, 3))
+        for block, pose in zip(BLOCKS, self._poses, strict=True):
+            jacobian[block] = np.vstack([np.eye(3), -skew(pose.translation())])
+        jacobian[VELOCITY] = -skew(self._values[VELOCITY])
+        return jacobian
 
     def _spread(self, transition: Array, seconds: float, turn_density: float, acceleration_density: float) -> None:
         transition[POSITION, VELOCITY] = seconds * np.eye(3)

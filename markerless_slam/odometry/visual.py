@@ -44,7 +44,7 @@ class VisualOdometry:
         self._rig: Rig | None = None
         self._sigma = START_PIXEL_SIGMA
         self._keyframe_stamp = self._last_stamp = -np.inf
-        self._agreed_since = self._agreed_until = np.inf
+        self._agreed_since = self._agreed_until = -np.inf
         self._twist = np.zeros(6)
 
     def may_recover(self, stamp: float) -> bool:
@@ -100,7 +100,9 @@ class VisualOdometry:
             else:
                 self._filter.loosen()
                 self._agreed_since = stamp
-        self._agreed_since, self._agreed_until = min(self._agreed_since, stamp), stamp
+        if stamp > self._agreed_until + BRIDGED_SECONDS:  # anything may have happened in the dark
+            self._agreed_since = stamp
+        self._agreed_until = stamp
         return best[0], pixels, best[1]
 
     def _search(self, rig: Rig, guesses: list[Pose3 | None]) -> tuple[Array, Consensus | None]:
