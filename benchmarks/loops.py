@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 
 import cv2
@@ -11,8 +12,10 @@ import numpy as np
 from common import DATA, present
 from gtsam import Pose3
 
+from markerless_slam.core import codec
 from markerless_slam.core.camera import Camera
-from markerless_slam.core.geometry import Array, UncertainPose, angle, from_xyz_rpy, length
+from markerless_slam.core.cloud import Cloud
+from markerless_slam.core.geometry import Array, UncertainPose, angle, from_xyz_rpy, isotropic, length
 from markerless_slam.core.measurements import StereoFrame
 from markerless_slam.core.mesh import Mesh
 from markerless_slam.core.messages import Blob, BlobWanted, LocalPose, Overlap
@@ -32,6 +35,8 @@ from markerless_slam.sim.renderer import Body, Light, Material, Scene, Shadow, s
 from markerless_slam.sim.scenario import RoverPlan, Scenario, Waypoint
 from markerless_slam.sim.terrain import Terrain, lit_ground
 from markerless_slam.sim.world import DUSTY, FOCAL_ERROR, HEAD_ERROR
+from markerless_slam.submaps.depth import stereo_points
+from markerless_slam.submaps.matching import match
 from markerless_slam.submaps.submaps import Submaps
 
 UNTUNED_SEEDS = range(100, 105)
@@ -355,3 +360,29 @@ def opposite_revisits(out: Path, seeds: Sequence[int] = UNTUNED_SEEDS) -> None:
         print(
             f"simulated, {label}: {closed} of {len(scores)} submaps closed; {_summary(np.vstack(scores))}", flush=True
         )
+
+
+def stage_times(out: Path) -> None:
+    """Time the two stages' steps on one simulated site, whose frames are rendered beforehand."""
+    site, journal = Site(out, UNTUNED_SEEDS[0]), dict[bytes, Blob]()
+    frames = [frame for frame in list(site.first.frames())[::10] if frame.right_grey.size and frame.left_grey.size]
+    features = [Features.of(frame) for frame in frames]
+    own, other = (_submaps_of(trip, journal) for trip in (site.back, site.first))
+    overlaps = [
+        (*(codec.decode(journal[each.cloud].data, Cloud) for each in pair), UncertainPose(pose, isotropic(0.035, 0.4)))
+        for pair in zip(own, other[::-1], strict=False)
+        for pose in [site.back.truth(pair[0].stamp).between(site.first.truth(pair[1].stamp))]
+    ]
+    steps: dict[str, tuple[Callable, list[tuple]]] = {
+        "a keyframe's features": (Features.of, [(frame,) for frame in frames]),
+        "verifying two keyframes": (verify, list(pairwise(features))),
+        "a view's depth": (stereo_points, [(frame,) for frame in frames]),
+        "matching two submaps": (match, overlaps),
+    }
+    for label, (step, inputs) in steps.items():
+        step(*inputs[0])  # compiles
+        began = time.process_time()
+        for arguments in inputs:
+            step(*arguments)
+        print(f"simulated 640x480, {label}: {1e3 * (time.process_time() - began) / len(inputs):.0f} ms of CPU")
+    print(f"a keyframe's features take {np.mean([len(codec.encode(each)) for each in features]) / 1e3:.0f} kB")
