@@ -23,7 +23,7 @@ from markerless_slam.core.records import Loop, Place, Run, Submap
 from markerless_slam.core.stereo import flatten_light
 from markerless_slam.places.features import Features, upright_features
 from markerless_slam.places.overhead import marks_in
-from markerless_slam.places.places import CANDIDATES_PER_RUN, LEAST_VOTES, RECENT_KEYFRAMES, Places
+from markerless_slam.places.places import CANDIDATES_PER_RUN, RECENT_KEYFRAMES, Places
 from markerless_slam.places.signature import SIGNATURE_WORDS, Index, words_of
 from markerless_slam.places.verification import verify
 from markerless_slam.recordings.images import list_images
@@ -287,16 +287,15 @@ def query_time(out: Path) -> None:
         for signature in [*strangers[: size - len(known)], *(each.words[:SIGNATURE_WORDS] for each in known)]:
             index.add(signature)
     seconds = dict.fromkeys(indexes, math.inf)
-    for size in [*indexes] * 5:  # in turns, as the machine's load varies
+    for size in [*indexes] * 12:  # in turns, as the machine's load varies
         began = time.process_time()
         for each in words:
-            indexes[size].votes(each).most_common()
+            indexes[size].promising(each)
         seconds[size] = min(seconds[size], (time.process_time() - began) / len(words))
     for size, index in indexes.items():
         found, first = [], size - len(known)
         for each, (features, end) in zip(words, queries, strict=True):
-            best = [key - first for key, score in index.votes(each).most_common() if score >= LEAST_VOTES]
-            best = [key for key in best if key < end][:CANDIDATES_PER_RUN]
+            best = [key - first for key in index.promising(each) if key - first < end][:CANDIDATES_PER_RUN]
             found.append(any(key >= 0 and verify(features, known[key]) for key in best))
         print(f"{size} keyframes: {1e3 * seconds[size]:.1f} ms of CPU a query, {index.nbytes / 1e6:.0f} MB;", end=" ")
         print(f"found {sum(found[: len(revisiting)])} of {len(revisiting)} real revisits,", end=" ")

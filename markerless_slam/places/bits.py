@@ -1,8 +1,9 @@
-"""Hamming distances between binary descriptors."""
+"""Hamming distances between binary descriptors, and the processor's instructions that make their search fast."""
 
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import njit, types
 from numba.extending import intrinsic
 
@@ -20,6 +21,20 @@ def _count_ones(_: Any, integer: Any) -> Any:
 
 
 ones: Any = intrinsic(_count_ones)  # one instruction of the processor
+
+
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        element = builder.gep(context.make_array(array)(context, builder, arguments[0]).data, [arguments[1]])
+        pointer, flag = context.get_value_type(types.voidptr), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
+        call = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        builder.call(call, [builder.bitcast(element, pointer), flag(0), flag(2), flag(1)])
+
+    return types.void(array, types.intp), generate
+
+
+prefetch: Any = intrinsic(_prefetch)  # start to load the element of a contiguous array with this flat index
 
 
 @njit(cache=True)

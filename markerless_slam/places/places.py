@@ -17,7 +17,6 @@ from markerless_slam.places.verification import LEAST_INLIERS, verify
 
 SOURCE = "place"
 RECENT_KEYFRAMES = 10  # odometry ties these to a new one better than recognition could
-LEAST_VOTES = 2.0
 CANDIDATES_PER_RUN, MOST_RUNS = 2, 3
 MOST_ATTEMPTS = 256
 # A place stamped this far ahead of our frames comes from another day's clock, not from a running teammate.
@@ -113,10 +112,7 @@ class Places:
 
     def _look_up(self, view: _Spot, words: Array, blobs: dict[bytes, Blob]) -> list[BlobWanted]:
         tied, by_run = self._tied(), dict[Run, list[_Spot]]()
-        for index, score in self._index.votes(words).most_common():
-            if score < LEAST_VOTES:
-                break
-            spot = self._spots[index]
+        for spot in (self._spots[index] for index in self._index.promising(words)):
             if self._is_own(view):
                 is_ours = spot.rank < view.rank and spot not in tied
             else:

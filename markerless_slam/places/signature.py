@@ -3,8 +3,6 @@
 A signature has a row for each word: its 16 bytes, then its kind. Rows without a kind, in older journals, are upright.
 """
 
-from collections import Counter
-
 import numpy as np
 
 from markerless_slam.core.geometry import Array
@@ -13,6 +11,7 @@ from markerless_slam.places.vocabulary import CODE_BYTES, Vocabulary
 UPRIGHT, GROUND = 0, 1
 SIGNATURE_WORDS, GROUND_THINNING = 256, 1.5
 UPRIGHT_MATCH_BITS, GROUND_MATCH_BITS, GROUND_STEADY_BITS = 20, 30, 56
+LEAST_VOTES = 2.0
 GROUND_WEIGHT = 3.0  # marks hardly ever match by chance
 _CHOSEN_BITS = np.linspace(0, 485, 8 * CODE_BYTES).round().astype(int)
 
@@ -38,10 +37,13 @@ class Index:
         self._upright.add(_of_kind(signature, UPRIGHT))
         self._ground.add(_of_kind(signature, GROUND))
 
-    def votes(self, words: Array) -> Counter[int]:
-        votes = self._upright.votes(_of_kind(words, UPRIGHT))
-        votes.update({key: GROUND_WEIGHT * n for key, n in self._ground.votes(_of_kind(words, GROUND)).items()})
-        return votes
+    def promising(self, words: Array) -> list[int]:
+        """Return the keyframes that share enough words, the best first."""
+        upright, ground = self._upright.votes(_of_kind(words, UPRIGHT)), self._ground.votes(_of_kind(words, GROUND))
+        keyframes, which = np.unique(np.concatenate([upright[0], ground[0]]), return_inverse=True)
+        scores = np.bincount(which, np.concatenate([upright[1], GROUND_WEIGHT * ground[1]]))
+        enough = scores >= LEAST_VOTES
+        return keyframes[enough][np.argsort(-scores[enough], kind="stable")].tolist()
 
 
 def _of_kind(words: Array, kind: int) -> Array:

@@ -5,17 +5,16 @@ found by locality-sensitive hashing. A bucket has a fixed size and the keys leng
 nearly the same work in any size of map. A word that finds its buckets full is too common to tell places apart.
 """
 
-from collections import Counter
-
 import numpy as np
 from numba import njit
 
 from markerless_slam.core.geometry import Array
-from markerless_slam.places.bits import as_integers, ones
+from markerless_slam.places.bits import as_integers, ones, prefetch
 
 CODE_BYTES = 16
 TABLES, SLOTS, MOST_WORDS_PER_BUCKET = 4, 6, 2.0
 FIRST_KEY_BITS, LAST_KEY_BITS = 13, 28
+MOST_CHECKS = 200  # the words that one word of a query is compared with
 RIVAL_BITS = 1  # a word's vote is shared only with keyframes that match it about as well, or better
 _FREE = -1
 
@@ -45,12 +44,10 @@ class Vocabulary:
         _insert(self._buckets, self._key_bits[:, : self._bits].copy(), self._words, first, end)
         self._count, self._keyframes = end, self._keyframes + 1
 
-    def votes(self, codes: Array) -> Counter[int]:
-        """Score keyframes by the words that they share with `codes`. Close words count more, and common ones less."""
+    def votes(self, codes: Array) -> tuple[Array, Array]:
+        """Return a keyframe and a weight for each word that it shares. Close words weigh more, and common ones less."""
         key_bits = self._key_bits[:, : self._bits].copy()
-        voted, weights = _vote(self._buckets, key_bits, self._words, self._owners, as_integers(codes), self._match_bits)
-        keyframes, which = np.unique(voted, return_inverse=True)
-        return Counter(dict(zip(keyframes.tolist(), np.bincount(which, weights).tolist(), strict=True)))
+        return _vote(self._buckets, key_bits, self._words, self._owners, as_integers(codes), self._match_bits)
 
     def _grow(self, bits: int) -> None:
         self._bits, more = bits, int(MOST_WORDS_PER_BUCKET * 2**bits) - len(self._words)
@@ -83,21 +80,27 @@ def _vote(
     buckets: Array, key_bits: Array, words: Array, owners: Array, queries: Array, match_bits: int
 ) -> tuple[Array, Array]:
     tables, bits = key_bits.shape
-    probes, found = np.empty(bits + 2, np.int64), np.empty(tables * (bits + 1) * buckets.shape[2] + 1, np.int32)
+    keys, found = np.empty(tables, np.int64), np.empty(MOST_CHECKS + tables * buckets.shape[2], np.int32)
     distances, nearest = np.empty(len(found), np.int64), np.empty(len(found), np.int64)
     voted, weights, end = np.empty(len(queries) * len(found), np.int32), np.empty(len(queries) * len(found)), 0
-    for query in queries:
+    for index, query in enumerate(queries):
         # Short loops without branches let the processor wait for many cache misses at once.
-        count = 0
         for table in range(tables):
-            key, filled = _key(query, key_bits[table]), 0
-            for flip in range(bits + 1):  # the key itself, and each that is one bit away
-                probes[filled] = key ^ (1 << flip >> 1)
-                filled += buckets[table, key ^ (1 << flip >> 1), 0] != _FREE
-            for probe in probes[:filled]:
-                for word in buckets[table, probe]:
-                    found[count] = word
-                    count += word != _FREE
+            keys[table] = _key(query, key_bits[table])
+            # A large map is not in the cache, so its memory is asked for before it is needed.
+            ahead = _key(queries[(index + 1) % len(queries)], key_bits[table])
+            for flip in range(bits + 1):
+                prefetch(buckets, ((table << bits) + (ahead ^ (1 << flip >> 1))) * buckets.shape[2])
+        count = 0
+        for flip in range(bits + 1):  # the keys themselves, then each that is one bit away
+            if count >= MOST_CHECKS:
+                break
+            for table in range(tables):
+                key = keys[table] ^ (1 << flip >> 1)
+                for slot in range(buckets.shape[2]):
+                    found[count] = buckets[table, key, slot]
+                    prefetch(words, 2 * max(np.int64(found[count]), 0))
+                    count += buckets[table, key, slot] != _FREE
         for at in range(count):
             distances[at] = ones(words[found[at], 0] ^ query[0]) + ones(words[found[at], 1] ^ query[1])
         keyframes = 0

@@ -142,7 +142,7 @@ def test_the_places_of_a_format_1_journal_are_still_found_and_verified():
     index.add(np.zeros((3, 5), np.float32))  # from some later version
     (key,) = (key for key, place in enumerate(places) if place.features in blobs)
     features = codec.decode(blobs[places[key].features], Features)
-    assert index.votes(features.words).most_common(1)[0][0] == key
+    assert index.promising(features.words)[0] == key
     assert close(verify(features, features).pose, Pose3(), 1e-3, 1e-3)
 
 
@@ -153,9 +153,9 @@ def test_the_vocabulary_finds_noisy_words_from_before_and_after_it_grew():
         vocabulary.add(codes)
     assert vocabulary.nbytes > first_size
     for index in 0, 499:
-        votes = vocabulary.votes(keyframes[index] ^ np.packbits(rng.random((150, 128)) < 0.1, axis=1))
-        assert list(votes) == [index]
-        assert votes[index] > 100
+        voted, weights = vocabulary.votes(keyframes[index] ^ np.packbits(rng.random((150, 128)) < 0.1, axis=1))
+        assert set(voted) == {index}
+        assert weights.sum() > 100
 
 
 def test_loops_in_a_real_room_agree_with_motion_capture():
