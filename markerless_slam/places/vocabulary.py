@@ -99,7 +99,7 @@ def _vote(
                 key = keys[table] ^ (1 << flip >> 1)
                 for slot in range(buckets.shape[2]):
                     found[count] = buckets[table, key, slot]
-                    prefetch(words, 2 * max(np.int64(found[count]), 0))
+                    prefetch(words, 2 * np.int64(found[count]))
                     count += buckets[table, key, slot] != _FREE
         for at in range(count):
             distances[at] = ones(words[found[at], 0] ^ query[0]) + ones(words[found[at], 1] ^ query[1])
