@@ -3,7 +3,6 @@ import time
 from argparse import Namespace
 from pathlib import Path
 
-import msgspec
 import numpy as np
 from gtsam import Pose3, Rot3
 
@@ -26,7 +25,7 @@ UNFINISHED = "unfinished"
 SMALLEST_METRES, LARGEST_METRES = 0.02, 20.0
 FAR_ORIGIN = 2.0  # in radii of the model, from its centre
 VIEWS_PER_MINUTE, LEAST_VIEWS, MOST_VIEWS = 4, 3, 100
-SECONDS_PER_VIEW = 0.9  # one view in each band, rendered and measured
+SECONDS_PER_VIEW = 1.8  # two views in each band: one to calibrate on, and one to measure
 UPRIGHT = {"x": Rot3.Ry(-np.pi / 2), "y": Rot3.Rx(np.pi / 2), "z": Rot3()}
 UPRIGHT |= {"minus-x": Rot3.Ry(np.pi / 2), "minus-y": Rot3.Rx(-np.pi / 2), "minus-z": Rot3.Rx(np.pi)}
 
@@ -47,16 +46,14 @@ def run(arguments: Namespace) -> None:
 
     views = min(max(round(VIEWS_PER_MINUTE * arguments.minutes), LEAST_VIEWS), MOST_VIEWS)
     trainer.learn(began + 60 * arguments.minutes * trainer.left - views * SECONDS_PER_VIEW)
-    card = trainer.export()
-    bands = evaluation.evaluate(Model.load(work.resolve()), maker, views)
-    verdict = evaluation.verdict(bands)
-    msgspec.structs.replace(card, verdict=verdict, accuracy_method=evaluation.METHOD, accuracy=bands).save(work)
+    trainer.export()
+    (card := evaluation.evaluate(Model.load(work.resolve()), maker, views)).save(work)
     for name in preview.name, *FILES:
         (work / name).replace(folder / name)
     trainer.checkpoint.remove()
     if not any(work.iterdir()):
         work.rmdir()
-    print(evaluation.METHOD, *map(_described, bands), verdict, f"model: {folder}", sep="\n")
+    print(evaluation.METHOD, *map(_described, card.accuracy), card.verdict, f"model: {folder}", sep="\n")
 
 
 def _sources(arguments: Namespace) -> Sources:

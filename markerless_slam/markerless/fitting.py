@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from markerless_slam.core.geometry import Array, UncertainPose
 from markerless_slam.markerless.correspondences import Guess, PoseNetwork
-from markerless_slam.markerless.crop import overlap, visible_box
+from markerless_slam.markerless.crop import area, bounding_box, clipped, overlap, visible_box
 from markerless_slam.markerless.eye import Eye
 from markerless_slam.markerless.model import Model
 from markerless_slam.markerless.refinement import Alignment, Refiner
@@ -19,6 +19,7 @@ MOST_LOOKS, MOST_POLISHED = 3, 3
 # A rough support this high is not bettered by another look, and one this low is not worth going on from.
 CONVINCING, HOPELESS = 0.9, 0.15
 MOST_DOUBT, LEAST_OVERLAP = 0.09, 0.45
+BORDER_DOUBT = 0.6  # a pose can put beyond the border whatever the image would contradict
 # A turned pose is ruled out only if its support falls short of this share of the best, by this margin.
 RIVAL_SHARE, RIVAL_MARGIN = 0.75, 0.15
 
@@ -46,6 +47,7 @@ class Fitter:
     def __init__(self, model: Model) -> None:
         self._shape, self._network, self._refiner = model.shape, PoseNetwork(model), Refiner(model.shape)
         self._turns = turns(model.shape, model.card.symmetry)[1:]
+        self._covariance_scale = model.card.covariance_scale
 
     def fit(self, eyes: Sequence[Eye], box: Array) -> Fit | None:
         polished = []
@@ -55,12 +57,17 @@ class Fitter:
         if not polished:
             return None
         trial, fine = max(polished, key=lambda each: each[1].support + 0.3 * each[0].rough.support)
-        if (evidence := _evidence(trial, fine)) < 0:
+        whole = bounding_box(self._shape, eyes[0].camera, fine.camera_T_target.pose)
+        beyond_border = 1 - area(clipped(whole, eyes[0].camera)) / area(whole)
+        if (evidence := _evidence(trial, fine) - BORDER_DOUBT * beyond_border) < 0:
             return None
         turned = (self._refiner.polish(eyes, *_turned(trial.guess, fine, turn)) for turn in self._turns)
         best, *others = sorted([fine, *filter(None, turned)], key=lambda each: -each.support)
-        rivals = (each.camera_T_target for each in others if each.support > RIVAL_SHARE * best.support - RIVAL_MARGIN)
-        return Fit(best.camera_T_target, float(expit(evidence)), tuple(rivals))
+        rivals = (each for each in others if each.support > RIVAL_SHARE * best.support - RIVAL_MARGIN)
+        return Fit(self._calibrated(best), float(expit(evidence)), tuple(map(self._calibrated, rivals)))
+
+    def _calibrated(self, found: Alignment) -> UncertainPose:
+        return UncertainPose(found.camera_T_target.pose, self._covariance_scale * found.camera_T_target.covariance)
 
     def _trials(self, eye: Eye, box: Array) -> list[_Trial]:
         """Return roughly aligned guesses, the best first. Until one convinces, the best so far frames another look."""

@@ -41,6 +41,7 @@ class Card(msgspec.Struct, frozen=True):
     pose_samples: int
     background_photos: int
     symmetry: Annotated[int, msgspec.Meta(ge=1, le=8)] = 1  # from how many sides it looks nearly the same
+    covariance_scale: Annotated[float, msgspec.Meta(gt=0)] = 1.0  # on the refinement's own, as calibrated on renders
     started_from: str = ""
     verdict: str = ""
     accuracy_method: str = ""

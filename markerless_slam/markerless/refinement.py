@@ -39,8 +39,8 @@ SWELL_SIGMA = 0.008  # in radii of the model
 LINEAR_PIXELS = 0.7  # how far an edge may be from its drawing for the gradients to hold
 OVERSHOOT = 1.4  # the free tones take up part of any misfit, which would shorten every step
 # The error that all patches share: in an image that the model matches crisply, and in one that it hardly does.
-CRISP_PIXELS, VAGUE_PIXELS = 0.021, 1.2
-SCATTER_INFLATION = 1.3
+CRISP_PIXELS, VAGUE_PIXELS = 0.0156, 1.2
+SCATTER_INFLATION = 2.2
 _LINEAR = ((np.arange(256) / 255) ** 2.2).astype(np.float32)
 
 

@@ -1,9 +1,10 @@
 """A model's accuracy by range, with its own detections, on renders that it was not trained on."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 
+import msgspec
 import numpy as np
 from gtsam import Pose3, Rot3
 from scipy.stats import chi2
@@ -14,7 +15,7 @@ from markerless_slam.core.progress import progress
 from markerless_slam.markerless.estimator import Estimator
 from markerless_slam.markerless.eye import Eye
 from markerless_slam.markerless.fitting import Fit
-from markerless_slam.markerless.model import Model, RangeBand
+from markerless_slam.markerless.model import Card, Model, RangeBand
 from markerless_slam.training.samples import visible_share
 from markerless_slam.training.scenes import SceneMaker
 
@@ -27,6 +28,9 @@ METHOD = (
     "Simulated: 640x480 renders on terrain with a focal length of 500 pixels, the model at least 80% visible. "
     "A detection is a pose within one radius of the truth; the errors are means over the detections."
 )
+# Fewer poses than this say little about their 95th percentile, and a scale beyond these is a model that does not work.
+LEAST_POSES, LEAST_SCALE, MOST_SCALE = 40, 0.25, 25.0
+ELLIPSOID = chi2.ppf(0.95, 6)
 FIT_RATE, FIT_WRONG_SHARE, FIT_VIEWS = 0.8, 0.02, 20
 
 
@@ -49,16 +53,25 @@ def render_views(
             yield View(Eye(shot.over(maker.backdrops), camera), camera_T_target)
 
 
-def measure(model: Model, views: Iterable[View], count: int, nearest: float, farthest: float) -> RangeBand:
+def _detections(model: Model, views: Iterable[View], count: int, label: str) -> tuple[list[tuple[Fit, Pose3]], int]:
+    """Return each detection with its truth, and the number of false poses."""
     estimator, false_poses = Estimator(model), 0
     found: list[tuple[Fit, Pose3]] = []
-    for view in progress(islice(views, count), total=count, desc=f"measuring from {nearest:.3g} m", unit="view"):
+    for view in progress(islice(views, count), total=count, desc=label, unit="view"):
         fits, truth = estimator.find([view.eye]), view.camera_T_target
         near = [fit for fit in fits if length(truth.between(fit.camera_T_target.pose)) < model.shape.radius][:1]
         found += [(fit, truth) for fit in near]
         false_poses += len(fits) - len(near)
+    return found, false_poses
+
+
+def _surprise(fit: Fit, truth: Pose3) -> float:
+    return min(each.mahalanobis_squared(truth) for each in fit.hypotheses)
+
+
+def measure(model: Model, views: Iterable[View], count: int, nearest: float, farthest: float) -> RangeBand:
+    found, false_poses = _detections(model, views, count, f"measuring from {nearest:.3g} m")
     turns = [angle(truth.between(fit.camera_T_target.pose)) for fit, truth in found if not fit.rivals]
-    surprises = [min(each.mahalanobis_squared(truth) for each in fit.hypotheses) for fit, truth in found]
     return RangeBand(
         round(float(nearest), 2),
         round(float(farthest), 2),
@@ -66,16 +79,36 @@ def measure(model: Model, views: Iterable[View], count: int, nearest: float, far
         round(len(found) / count, 3),
         _mean([length(truth.between(fit.camera_T_target.pose)) for fit, truth in found]),
         _mean(turns),
-        _mean(np.less(surprises, chi2.ppf(0.95, 6))),
+        _mean([_surprise(*each) < ELLIPSOID for each in found]),
         round((len(found) - len(turns)) / count, 3),
         sum(turn > FLIP_RADIANS for turn in turns),
         false_poses,
     )
 
 
-def evaluate(model: Model, maker: SceneMaker, views_per_band: int) -> tuple[RangeBand, ...]:
-    limits = pairwise(model.shape.radius * np.array(BAND_EDGES))
-    return tuple(measure(model, render_views(maker, *band), views_per_band, *band) for band in limits)
+def calibrated(model: Model, views: Iterable[View], count: int) -> Model:
+    """Scale the covariance so that its ellipsoid holds 95% of the errors. How far edges err together goes by shape."""
+    found = _detections(model, views, count, "calibrating")[0] if count >= LEAST_POSES else []
+    # No covariance describes a flip; the verdict counts those.
+    kept = [(fit, truth) for fit, truth in found if fit.rivals or not _is_flipped(fit, truth)]
+    if len(kept) < LEAST_POSES:
+        return model
+    scale = model.card.covariance_scale * np.quantile([_surprise(*each) for each in kept], 0.95) / ELLIPSOID
+    scale = round(float(np.clip(scale, LEAST_SCALE, MOST_SCALE)), 2)
+    return replace(model, card=msgspec.structs.replace(model.card, covariance_scale=scale))
+
+
+def _is_flipped(fit: Fit, truth: Pose3) -> bool:
+    return angle(truth.between(fit.camera_T_target.pose)) > FLIP_RADIANS
+
+
+def evaluate(model: Model, maker: SceneMaker, views_per_band: int) -> Card:
+    """Return the model's card, calibrated on some views and then measured on others."""
+    limits = list(pairwise(model.shape.radius * np.array(BAND_EDGES)))
+    views = (view for band in limits for view in islice(render_views(maker, *band), views_per_band))
+    model = calibrated(model, views, len(limits) * views_per_band)
+    bands = tuple(measure(model, render_views(maker, *band), views_per_band, *band) for band in limits)
+    return msgspec.structs.replace(model.card, verdict=verdict(bands), accuracy_method=METHOD, accuracy=bands)
 
 
 def verdict(bands: Sequence[RangeBand]) -> str:

@@ -70,7 +70,7 @@ class Trainer:
                         self.save()
                         saved = time.monotonic()
 
-    def export(self) -> model.Card:
+    def export(self) -> None:
         """Write the networks, the mesh and a card that has no accuracy yet."""
         cad, networks = self._sources.cad, self._networks
         networks.to("cpu", memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
@@ -79,7 +79,5 @@ class Trainer:
         cad.rigid.save(self._folder / model.MESH)
         counts = self._lessons["detector"].samples, self._lessons["pose"].samples, len(self._sources.backgrounds)
         minutes = round(sum(lesson.seconds for lesson in self._lessons.values()) / 60, 1)
-        start = self.checkpoint.start_name
-        card = model.Card(model.FORMAT, cad.path.stem, cad.path.name, minutes, *counts, self.symmetry, start)
-        card.save(self._folder)
-        return card
+        names, start = (cad.path.stem, cad.path.name), self.checkpoint.start_name
+        model.Card(model.FORMAT, *names, minutes, *counts, self.symmetry, started_from=start).save(self._folder)

@@ -116,3 +116,8 @@ def test_real_photos_without_the_robot_give_no_pose(name):
     for path in list_images(real_data("backgrounds"), "**/*")[::5]:
         image = read_image(path)
         assert estimator.find([Eye(image, Camera.centred(*image.shape[1::-1], 400.0))]) == [], path.name
+
+
+def test_a_chance_likeness_in_the_corner_of_a_real_photo_is_no_rover():
+    height, width = (image := read_image(real_data("kitti_raw") / "image_1" / "000185.jpg")).shape[:2]
+    assert Estimator(Model.load("rover")).find([Eye(image, Camera.centred(width, height, 0.8 * width))]) == []

@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import islice
 
 import cv2
+import msgspec
 import numpy as np
 import pytest
 import torch
@@ -27,7 +28,7 @@ from markerless_slam.training import augmentation, imported, samples
 from markerless_slam.training.batches import Sources
 from markerless_slam.training.checkpoint import Checkpoint
 from markerless_slam.training.detector import Detector
-from markerless_slam.training.evaluation import verdict
+from markerless_slam.training.evaluation import calibrated, measure, render_views, verdict
 from markerless_slam.training.exchange import take_weights
 from markerless_slam.training.pose_network import PoseNetwork
 from markerless_slam.training.scenes import SceneMaker
@@ -186,6 +187,16 @@ def test_renders_in_bops_format_become_samples(tmp_path, bop_scene):
         assert tile.boxes[0] + 0.5 == pytest.approx([left, top, left + width, top + height], abs=3)
     with pytest.raises(InputError, match=r"holds the objects \[1\]"):
         read_annotations(tmp_path, "obj_000002")
+
+
+def test_calibration_mends_a_covariance_that_is_far_too_narrow(maker):
+    rover, views = Model.load("rover"), list(islice(render_views(maker, 3, 8), 60))
+    narrow = replace(rover, card=msgspec.structs.replace(rover.card, covariance_scale=0.02))
+    assert measure(narrow, views[45:], 15, 3, 8).within_95_percent_ellipsoid < 0.3
+    assert calibrated(narrow, views, 10) == narrow
+    mended = calibrated(narrow, views, 45)
+    assert measure(mended, views[45:], 15, 3, 8).within_95_percent_ellipsoid > 0.7
+    assert 0.25 < mended.card.covariance_scale < 2
 
 
 @pytest.mark.parametrize(
