@@ -68,7 +68,7 @@ def _with_markers(picture: Array, rng: np.random.Generator) -> Array:
     marks = np.pad(np.pad(marks, [(0, 0)] * 2 + [(1, 1)] * 2), [(0, 0)] * 2 + [(1, 1)] * 2, constant_values=True)
     marks[rng.random((rows, rows)) < rng.uniform(0, 0.4)] = True
     ink, paper = (np.clip(rng.uniform(*span) + rng.normal(0, 6, 3), 0, 255) for span in ((5, 50), (130, 250)))
-    sheet = np.where(np.block([list(row) for row in marks])[..., None], paper, ink).astype(np.uint8)
+    sheet: Array = np.where(np.block([list(row) for row in marks])[..., None], paper, ink).astype(np.uint8)
     sheet = cv2.resize(sheet, (PIXELS, PIXELS), interpolation=cv2.INTER_AREA)
     height, width = picture.shape[:2]
     square = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.float32)
