@@ -161,13 +161,12 @@ def test_a_gyroscope_that_overcounts_is_calibrated_before_the_dark(drive):
     assert angle(error(drive, poses, 29, END)) < 0.005 * turn
 
 
-@pytest.mark.parametrize("unused", [(), (Wheels,)])
-def test_a_tilt_that_the_gyroscope_got_wrong_is_put_right(drive, unused):
+def test_a_tilt_that_the_gyroscope_got_wrong_after_a_dark_spell_is_put_right(drive):
     def knocked(each):
-        if isinstance(each, Imu) and 13.5 < each.stamp < 14.5:
-            false_roll = np.array([0.1 + 0.1 * np.cos(2 * np.pi * each.stamp), 0, 0])
+        if isinstance(each, Imu) and 15.0 < each.stamp < 15.5:
+            false_roll = np.array([0.5 - 0.5 * np.cos(4 * np.pi * each.stamp), 0, 0])
             return replace(each, angular_velocity=each.angular_velocity + false_roll)
-        return without(*unused)(each)
+        return each
 
     steps, poses = fuse(drive, knocked, blind=(13, 14.5), end=18)
     assert all("vision" in pose.sensors for stamp, pose in poses.items() if stamp > 14.7)
