@@ -5,7 +5,7 @@ HUMBLE_PYTHON ?= PYENV_VERSION=3.10 python3.10
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test test-humble bench
+.PHONY: demo test test-newest test-humble-if-there test-humble bench
 
 demo: .venv/sim
 	$(BIN)/markerless-slam demo
@@ -15,11 +15,16 @@ test: .venv/all
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	@$(MAKE) --no-print-directory --jobs=2 test-newest test-humble-if-there
+
+test-newest:
 	$(BIN)/pytest
-	@if $(HUMBLE_PYTHON) -c '' 2> /dev/null; then $(MAKE) test-humble; else echo "skipped test-humble: no Python 3.10"; fi
+
+test-humble-if-there:
+	@if $(HUMBLE_PYTHON) -c '' 2> /dev/null; then $(MAKE) --output-sync test-humble; else echo "skipped test-humble: no Python 3.10"; fi
 
 test-humble: .venv/humble/ready
-	.venv/humble/bin/pytest test/core test/graph test/odometry test/stored
+	.venv/humble/bin/pytest -p no:cacheprovider test/core test/graph test/odometry test/stored
 
 # `make bench PART=missions` runs one part.
 bench: .venv/all

@@ -28,6 +28,7 @@ setup(
         "gtsam>=4.3a1",
         "jinja2",
         "msgspec>=0.19",
+        "llvmlite",
         "numba>=0.59",
         "numpy>=1.26",
         "onnxruntime>=1.17",

@@ -29,7 +29,7 @@ from markerless_slam.sim.scenario import RoverPlan, Scenario, Waypoint
 from markerless_slam.sim.terrain import Terrain
 from markerless_slam.sim.world import HEAD_ERROR
 
-UNTUNED_SEEDS = range(100, 120)
+UNTUNED_SEEDS = range(200, 220)
 BODY_T_IMU = from_xyz_rpy((0.1, 0, 0.4), (np.pi, 0, 1.0))
 PLAN = RoverPlan([Waypoint(0, 0), Waypoint(8, 1), Waypoint(10, 8, wait=2), Waypoint(0, 14), Waypoint(-9, 9)])
 STABLE = np.sqrt(driving.STABILITY_SECONDS)

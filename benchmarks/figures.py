@@ -9,6 +9,7 @@ from typing import Any
 
 import consistency
 import gtsam
+import loops
 import maps
 import numpy as np
 import odometry
@@ -65,7 +66,9 @@ if __name__ == "__main__":
     of_odometry = odometry.odometry, odometry.drift, consistency.consistency
     of_models = sighting.linemod, sighting.jackal
     of_maps = maps.relocalising, maps.recovery, maps.landmarks, maps.ghosts
-    every = recordings, graphs, missions, *of_odometry, *of_maps, *of_sighting, *of_models
+    of_places = loops.revisits, loops.relocalisation, loops.look_alikes, loops.query_time
+    of_loops = *of_places, loops.opposite_revisits, loops.stage_times
+    every = recordings, graphs, missions, *of_odometry, *of_loops, *of_maps, *of_sighting, *of_models
     parts = {part.__name__: part for part in every}
     for chosen in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as folder:

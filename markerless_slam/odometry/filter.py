@@ -39,7 +39,7 @@ FREE_TURN, FREE_ACCELERATION = 0.5, 2.0
 START_TILT, START_SPEED, START_GYROSCOPE_BIAS, START_ACCELEROMETER_BIAS = 0.1, 10.0, 0.05, 0.1
 # How far the camera may point from where it is said to, how that changes per root radian that the head turns, and
 # how many seconds its stamps may be off the IMU's.
-START_MOUNT, MOUNT_WALK, START_DELAY = 0.004, 0.0005, 0.01
+START_MOUNT, MOUNT_WALK, START_DELAY = 0.004, 0.0002, 0.01
 START_SKEW = 0.003  # of the gyroscope's scales and axes
 # Vibration above the stated noise acts as white noise of its roughness times these: on turns, and on velocity.
 VIBRATION_FACTORS = np.array([1.5, 0.5])

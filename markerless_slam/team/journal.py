@@ -13,7 +13,7 @@ from markerless_slam.core.team_file import Team
 from markerless_slam.team.log import Log
 
 FILE_NAME = "journal.db"
-FORMAT = 1
+FORMAT = 2  # format 1 has fewer kinds of record, and is read as it is
 _SCHEMA = f"""
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = NORMAL;
@@ -96,7 +96,7 @@ def _opened(path: Path) -> Iterator[sqlite3.Connection]:
         closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database,
     ):
         found = database.execute("PRAGMA user_version").fetchone()[0]
-        if found != FORMAT:
+        if not 1 <= found <= FORMAT:
             raise ValueError(
                 f"journal format {found} needs a newer markerless-slam" if found > FORMAT else "not a journal"
             )
