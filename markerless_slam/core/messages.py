@@ -17,7 +17,8 @@ class LocalPose(Notice, frozen=True):
     """Odometry's result for one frame. `knot` and `submap` are the stamps at which the current ones began.
 
     The covariance of `odom_T_body` counts from the last frame switch. `twist` is angular, then linear, in the body.
-    `sensors` are those of `vision` and `imu` that gave readings since the frame before.
+    `sensors` are those of `vision` and `imu` that gave readings since the frame before, and `doubt` for some
+    time after vision has overruled the other sensors.
     """
 
     stamp: float

@@ -43,6 +43,7 @@ START_MOUNT, MOUNT_WALK, START_DELAY = 0.004, 0.0002, 0.01
 START_SKEW = 0.003  # of the gyroscope's scales and axes
 # Vibration above the stated noise acts as white noise of its roughness times these: on turns, and on velocity.
 VIBRATION_FACTORS = np.array([1.5, 0.5])
+UNSEEN_CHANGES = np.array([1.0, 5.0])  # per second, of rate and acceleration, between two readings
 DOUBT_GROWTH, MOST_DOUBT, DOUBT_SECONDS = 30.0, 1e4, 20.0
 # Wheels overcount distance and turn by shares, and veer by radians a metre. Other ground brings other values.
 SLIP_SIGMAS, SLIP_METRES = np.array([0.1, 0.1, 0.02]), 5.0
@@ -81,6 +82,10 @@ class LocalFilter:
         return float(np.sqrt(np.trace(self._belief.covariance[POSITION, POSITION])))
 
     @property
+    def doubts_imu(self) -> bool:
+        return self.has_imu and self._doubt > 1
+
+    @property
     def speed(self) -> float:
         return float(np.linalg.norm(self._values[VELOCITY]))
 
@@ -109,7 +114,8 @@ class LocalFilter:
         unmodelled = 2 * GRAVITY * self.tilt_sigma**2
         stated = self._doubt * np.array([self._noise.gyroscope_noise_density, self._noise.accelerometer_noise_density])
         shaken = VIBRATION_FACTORS * [_jitter(durations, rates), _jitter(durations, accelerations)]
-        self._spread(transition, seconds, *np.max([stated, shaken, (0, unmodelled)], 0))
+        sparse = UNSEEN_CHANGES * np.sqrt(np.sum(durations**4) / seconds) / 4
+        self._spread(transition, seconds, *np.max([stated, shaken, sparse, (0, unmodelled)], 0))
         self._doubt = max(self._doubt * np.exp(-seconds / DOUBT_SECONDS), 1.0)
 
     def coast(self, seconds: float) -> None:

@@ -27,6 +27,7 @@ from markerless_slam.odometry import wheels
 from markerless_slam.odometry.corners import Corners
 from markerless_slam.odometry.filter import FRAME, KNOT, LocalFilter
 from markerless_slam.odometry.readings import Readings
+from markerless_slam.odometry.rest import Rest
 from markerless_slam.odometry.visual import VisualOdometry
 
 TILT_NEWS = 3.0  # after a start, the graph hears of roll and pitch as soon as they are this much surer
@@ -54,7 +55,7 @@ class Odometry:
         self._knot_tilt_sigma = math.inf
         self._path: list[Array] = []
         self._sensors: list[str] = []
-        self._was_still = False
+        self._rest, self._blind_seconds = Rest(), [0.0]  # since the knot: at it, and at each frame after it
 
     def add_imu(self, imu: Imu) -> None:
         if np.isfinite(imu.acceleration).all() and imu.acceleration.any():
@@ -82,20 +83,26 @@ class Odometry:
             self._start(frame, UP if image_up @ UP > 0.2 else image_up)
             return [self._end_step(frame.stamp), self._pose(frame.stamp, np.zeros(6))]
 
-        self._predict(previous.stamp, frame.stamp)
+        readings = self._imu.between(previous.stamp, frame.stamp) if self._filter.has_imu else None
+        self._predict(readings, seconds := frame.stamp - previous.stamp)
         imu_appeared = self._latest_imu is not None and not self._filter.has_imu
         tilt_is_news = self._filter.has_imu and TILT_NEWS * self._filter.tilt_sigma < self._knot_tilt_sigma
         is_due = imu_appeared or tilt_is_news or is_knot(self._filter.motion_since(KNOT).pose, frame.stamp - self._knot)
         # A knot is a keyframe, so that later frames stay tied to it.
         if self._vision.track(frame, "imu" in self._sensors, keyframe_wanted=is_due):
             self._sensors.append("vision")
-        self._correct_by_wheels(previous.stamp, frame.stamp)
-        twist = Pose3.Logmap(self._filter.motion_since(FRAME).pose) / (frame.stamp - previous.stamp)
+        if (counts := self._wheels.between(previous.stamp, frame.stamp)) is not None:
+            wheels.roll(self._filter, counts[0] @ counts[1], seconds)
+        self._keep_resting(readings if counts is None else None)
+        motion, latest = (self._filter.motion_since(earlier).pose for earlier in (KNOT, FRAME))
+        twist = Pose3.Logmap(latest) / seconds
         self._filter.remember(FRAME)
-        self._was_still = self._filter.speed < STILL_SPEED
+        self._mend_path(motion * latest.inverse())
+        self._blind_seconds.append(self._blind_seconds[-1] + ("vision" not in self._sensors) * seconds)
+        if self._filter.doubts_imu:
+            self._sensors.append("doubt")
 
         if not is_due or self._vision.may_recover(frame.stamp):
-            motion = self._filter.motion_since(KNOT).pose
             self._path.append(np.concatenate([[frame.stamp - self._knot], to_row(motion)]))
             return [self._pose(frame.stamp, twist)]
         step = self._end_step(frame.stamp)
@@ -129,21 +136,31 @@ class Odometry:
             found |= (np.linalg.norm(near, axis=1) < TEAMMATE_METRES) & (near[:, 2] > GROUND_METRES)
         return found
 
-    def _predict(self, start: float, end: float) -> None:
-        readings = self._imu.between(start, end) if self._filter.has_imu else None
+    def _predict(self, readings: tuple[Array, Array] | None, seconds: float) -> None:
         if readings is None:
-            self._filter.coast(end - start)
+            self._filter.coast(seconds)
             return
         self._sensors.append("imu")
         durations, values = readings
-        for part in np.array_split(np.arange(len(durations)), min(math.ceil((end - start) / 0.11), len(durations))):
+        for part in np.array_split(np.arange(len(durations)), min(math.ceil(seconds / 0.11), len(durations))):
             self._filter.integrate(durations[part], values[part, :3], values[part, 3:])
 
-    def _correct_by_wheels(self, start: float, end: float) -> None:
-        if (readings := self._wheels.between(start, end)) is not None:
-            wheels.roll(self._filter, readings[0] @ readings[1], end - start)
-        elif self._was_still and self._sensors == ["imu"]:  # it stands until the IMU feels it move
-            wheels.stand_still(self._filter, end - start)
+    def _keep_resting(self, readings: tuple[Array, Array] | None) -> None:
+        """Without wheels, a robot that vision saw standing goes on standing in the dark until the IMU feels more."""
+        sees = "vision" in self._sensors
+        if readings is None or (sees and self._filter.speed > STILL_SPEED):
+            self._rest.end()
+        elif sees:
+            self._rest.confirm(*readings)
+        elif self._rest.lasts(*readings):
+            wheels.stand_still(self._filter, readings[0].sum())
+
+    def _mend_path(self, knot_T_previous: Pose3) -> None:
+        """Share the previous frame's correction out over the path, since it arose while frames were blind."""
+        if self._blind_seconds[-1]:
+            correction = knot_T_previous.translation() - self._path[-1][1:4]
+            for row, blind in zip(self._path, self._blind_seconds[1:], strict=True):
+                row[1:4] += correction * blind / self._blind_seconds[-1]
 
     def _since_knot(self) -> UncertainPose:
         motion = self._filter.motion_since(KNOT)
@@ -156,6 +173,7 @@ class Odometry:
         tilt_sigma = self._filter.tilt_sigma if self._filter.has_imu else None
         step = Step(stamp, self._knot, motion, up, tilt_sigma, np.array(self._path, np.float32).reshape(-1, 8))
         self._filter.remember(KNOT)
+        self._blind_seconds = [0.0]
         self._knot_tilt_sigma = math.inf if tilt_sigma is None else tilt_sigma
         self._knot, self._path, self._submap_T_knot = stamp, [], self._submap_T_knot * motion.pose
         return step

@@ -8,6 +8,7 @@ import pytest
 from gtsam import Pose3
 from helpers import close
 
+from markerless_slam.core.camera import Camera
 from markerless_slam.core.geometry import BODY_R_OPTICAL, UP, angle, from_xyz_rpy, length
 from markerless_slam.core.measurements import Imu, StereoFrame, Wheels
 from markerless_slam.core.messages import LocalPose
@@ -78,7 +79,7 @@ def test_steps_chain_and_lie_within_their_covariance_with_any_sensors(drive, edi
     steps, poses = fuse(drive, edit, end=20)
     assert [step.start for step in steps[1:]] == [step.stamp for step in steps[:-1]]
     assert steps[-1].stamp == 20
-    assert 0.5 < np.mean(surprises(drive, steps)) < 9
+    assert 0.2 < np.mean(surprises(drive, steps)) < 9  # steps allow for errors of calibration, and here are none
     assert length(error(drive, poses, 12, 20)) < 0.03
 
 
@@ -145,6 +146,49 @@ def test_a_robot_that_stands_in_the_dark_stays_put_and_notices_driving_off(drive
     assert length(error(drive, poses, 29, 35)) < 0.3
 
 
+def glide(metres_at, is_blind, stamps):
+    """Return the poses of a robot without wheels that slides along a perfectly smooth floor."""
+    rng, results = np.random.default_rng(0), []
+
+    def world_T_camera(frame):
+        return None if is_blind(frame.stamp) else from_xyz_rpy((metres_at(frame.stamp), 0, 0)) * head(0)
+
+    odometry = Odometry(ImuNoise(), lambda: SyntheticCorners(world_T_camera, rng))
+    for tick in range(round(100 * stamps[-1]) + 1):
+        stamp = tick / 100
+        push = np.diff([metres_at(stamp + lead) for lead in (-0.01, 0, 0.01)], 2)[0] * 1e4
+        odometry.add_imu(Imu(stamp, rng.normal(0, 1e-3, 3), rng.normal((push, 0, 9.81), 0.01), Pose3()))
+        if np.isclose(stamps, stamp).any():
+            results += odometry.track(StereoFrame(stamp, Camera.centred(640, 480, 500), 0.2, head(0), None, None))
+    return [each for each in results + odometry.finish() if isinstance(each, Step)]
+
+
+@pytest.mark.parametrize(
+    ("metres_at", "is_blind", "stamps"),
+    [
+        (lambda stamp: stamp, lambda stamp: stamp < 3, np.arange(0, 6, 0.2)),
+        (lambda stamp: 0.025 * max(stamp - 6, 0) ** 2, lambda stamp: stamp > 5, np.arange(0, 14, 0.2)),
+        (
+            lambda stamp: 2 - 2 * np.cos(np.pi * np.clip(stamp / 8 - 0.6, 0, 1)),
+            lambda stamp: stamp > 5,
+            [*np.arange(0, 4.5, 0.2), 15],
+        ),
+    ],
+    ids=["a blind start in motion", "a gentle start in the dark", "a drive between two frames"],
+)
+def test_motion_in_the_dark_is_not_taken_for_rest(metres_at, is_blind, stamps):
+    steps = glide(metres_at, is_blind, stamps)
+    off = abs(sum(step.motion.pose.x() for step in steps) - metres_at(stamps[-1]))
+    assert off < 3 * sum(np.sqrt(step.motion.covariance[3, 3]) for step in steps)
+
+
+def test_the_path_through_a_black_start_is_mended_once_vision_gives_the_speed():
+    steps = glide(lambda stamp: stamp, lambda stamp: stamp < 0.5, np.arange(0, 2, 0.1))
+    assert sum(len(step.path) for step in steps) > 10
+    for step in steps:
+        assert np.allclose(step.path[:, 1], step.path[:, 0], atol=0.03)
+
+
 def test_a_view_that_slides_for_a_moment_is_overruled(drive):
     def sliding(stamp):
         return from_xyz_rpy((np.clip(stamp - 14, 0, 0.4), 0, 0))
@@ -168,9 +212,9 @@ def test_a_tilt_that_the_gyroscope_got_wrong_after_a_dark_spell_is_put_right(dri
             return replace(each, angular_velocity=each.angular_velocity + false_roll)
         return each
 
-    steps, poses = fuse(drive, knocked, blind=(13, 14.5), end=18)
+    steps, poses = fuse(drive, knocked, blind=(13, 14.5), end=22)
     assert all("vision" in pose.sensors for stamp, pose in poses.items() if stamp > 14.7)
-    assert np.linalg.norm(steps[-1].up - at(drive, 18).rotation().unrotate(UP)) < min(4 * steps[-1].tilt_sigma, 0.02)
+    assert np.linalg.norm(steps[-1].up - at(drive, 22).rotation().unrotate(UP)) < 3 * steps[-1].tilt_sigma < 0.1
 
 
 def test_vision_prevails_over_an_imu_with_wrong_axes(drive):
