@@ -61,7 +61,7 @@ class Places:
         """Make a keyframe if one is due. A frame that only serves the search leaves no record but its loops."""
         self._now, odom_T_camera = frame.stamp, pose.odom_T_body.pose * frame.body_T_camera
         self._schedule.advance(frame.stamp, "vision" in pose.sensors)
-        is_keyframe = self._schedule.wants_keyframe(frame.stamp, odom_T_camera, frame.baseline)
+        is_keyframe = self._schedule.wants_keyframe(frame.stamp, odom_T_camera)
         if not is_keyframe and not (self._schedule.wants_search(frame.stamp) and len(self._spots) > len(self._tied())):
             return []
         features = Features.of(frame)
@@ -73,7 +73,7 @@ class Places:
         if not is_keyframe:
             view = _Spot(self._run, frame.stamp, blob.digest, (math.inf, ""))
             return [*self._look_up(view, words, {view.digest: blob})]
-        self._schedule.made_keyframe(odom_T_camera)
+        self._schedule.made_keyframe(odom_T_camera, features)
         self._unrecorded[frame.stamp, blob.digest] = words
         return [blob, Place(frame.stamp, words[:SIGNATURE_WORDS], blob.digest)]
 

@@ -4,9 +4,11 @@ import math
 
 from gtsam import Pose3
 
-from markerless_slam.core.geometry import angle, length
+from markerless_slam.core.geometry import angle, length, transform
+from markerless_slam.places.features import Features
 
 KEYFRAME_BASELINES, KEYFRAME_RADIANS = 5.0, 0.5
+LEAST_OVERLAP = 0.6  # of the last keyframe's features that are still in view
 SEARCH_INTERVAL, EAGER_SECONDS, LONGEST_INTERVAL = 0.35, 3.0, 10.0
 LOOPS_TO_SETTLE = 3  # so that the graph can check one against the others
 
@@ -16,7 +18,7 @@ class Schedule:
 
     def __init__(self) -> None:
         self.search_began = math.inf
-        self._odom_T_keyframe: Pose3 | None = None
+        self._keyframe: tuple[Pose3, Features] | None = None
         self._tried, self._blank, self._sees, self._loops = -math.inf, False, False, 0
 
     def advance(self, stamp: float, sees: bool) -> None:
@@ -25,13 +27,17 @@ class Schedule:
             self.search_began, self._loops = stamp, 0
         self._sees = sees or is_first
 
-    def wants_keyframe(self, stamp: float, odom_T_camera: Pose3, baseline: float) -> bool:
+    def wants_keyframe(self, stamp: float, odom_T_camera: Pose3) -> bool:
         if self._blank and stamp < self._tried + SEARCH_INTERVAL:
             return False
-        if self._odom_T_keyframe is None:
+        if self._keyframe is None:
             return True
-        motion = self._odom_T_keyframe.between(odom_T_camera)
-        return length(motion) >= KEYFRAME_BASELINES * baseline or angle(motion) >= KEYFRAME_RADIANS
+        motion, rig = self._keyframe[0].between(odom_T_camera), self._keyframe[1].rig
+        if length(motion) >= KEYFRAME_BASELINES * rig.baseline or angle(motion) >= KEYFRAME_RADIANS:
+            return True
+        seen = rig.observe(transform(motion.inverse(), rig.points(self._keyframe[1].observations)))
+        in_view = ((seen > 0) & (seen < (rig.camera.width, rig.camera.height, math.inf))).all(1)
+        return bool(in_view.sum() < LEAST_OVERLAP * len(in_view))
 
     def wants_search(self, stamp: float) -> bool:
         """After the first seconds, each wait is as long as all since then."""
@@ -41,8 +47,8 @@ class Schedule:
     def tried(self, stamp: float, blank: bool) -> None:
         self._tried, self._blank = stamp, blank
 
-    def made_keyframe(self, odom_T_camera: Pose3) -> None:
-        self._odom_T_keyframe = odom_T_camera
+    def made_keyframe(self, odom_T_camera: Pose3, features: Features) -> None:
+        self._keyframe = odom_T_camera, features
 
     def closed_loop(self, stamp: float) -> None:
         self._loops += stamp >= self.search_began

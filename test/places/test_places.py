@@ -15,6 +15,8 @@ from markerless_slam.core.geometry import UncertainPose, from_xyz_rpy
 from markerless_slam.core.measurements import StereoFrame
 from markerless_slam.core.messages import Blob, LocalPose
 from markerless_slam.core.records import Place, Run
+from markerless_slam.core.team_file import ImuNoise
+from markerless_slam.odometry.odometry import Odometry
 from markerless_slam.places.features import Features
 from markerless_slam.places.places import Places
 from markerless_slam.places.signature import Index
@@ -116,6 +118,15 @@ def test_a_robot_that_was_carried_back_finds_even_its_latest_keyframes(view):
     scout.see(view(2, 3), spot(2), sensors=())
     scout.see(view(1, 4, beside=True), spot(2))
     assert [(loop.stamp, loop.other_stamp) for loop in scout.loops] == [(4, 1)]
+
+
+def test_a_hand_held_rig_that_hardly_leaves_its_spot_makes_a_keyframe_as_its_view_changes():
+    recording, robot = open_recording([real_data("euroc_mh01")], None), Robot("a", {})
+    odometry = Odometry(ImuNoise())
+    frames = [each for each in recording.streams["robot"]() if isinstance(each, StereoFrame)][:80:2]
+    for frame in frames:
+        robot.see(frame, odometry.track(frame)[-1].odom_T_body.pose)
+    assert 2 <= len(robot.places) <= 5
 
 
 def test_the_ground_is_known_from_aside_but_not_from_its_pattern_alone(photograph, view):
