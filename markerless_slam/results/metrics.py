@@ -1,6 +1,6 @@
 """Scores, and the paper's Table III."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 from gtsam import Pose3
 
-from markerless_slam.core.geometry import Array, align_points, length, to_row, transform
+from markerless_slam.core.geometry import UP, Array, align_points, length, to_row, transform
+from markerless_slam.core.records import Sighting
+from markerless_slam.core.sightings import LOOSE_TAG
 from markerless_slam.core.trajectory import Trajectory
 from markerless_slam.graph.missions import TODAY
 from markerless_slam.graph.team_graph import TeamGraph
@@ -17,6 +19,7 @@ from markerless_slam.results.outcome import Outcome
 
 TRUTH_TOLERANCE = 0.1  # seconds to the nearest true pose
 LOST_SHARE = 0.2
+WORST_SURVEY_TILT = 0.15
 
 
 @dataclass(frozen=True)
@@ -93,7 +96,12 @@ def summarise(outcome: Outcome, truth: Truth, scored_with: Outcome | None = None
         "loops_refused": sum(not accepted for _, _, accepted in loops),
         "landmarks": _landmarks(outcome.graph),
         "earlier_missions": len(outcome.graph.missions.numbers) - 1,
-        "warnings": [*_track_warnings(outcome), *_recovery_warnings(outcome.graph), *_input_warnings(outcome)],
+        "warnings": [
+            *_track_warnings(outcome),
+            *_recovery_warnings(outcome.graph),
+            *_landmark_warnings(outcome),
+            *_input_warnings(outcome),
+        ],
     }
 
 
@@ -141,7 +149,8 @@ def _track_warnings(outcome: Outcome) -> list[str]:
             graph.is_placed(n) if graph.has_given_frame else graph.solver.connected(everyone[0], n) for n in own
         ):
             warnings.append(
-                f"{name} was not tied to {anchor} throughout, so its final.tum is not all in the team frame"
+                f"{name} was not tied to {anchor} throughout, so its final.tum is not all in the team frame, "
+                "and map.ply may lack what it saw"
             )
     return warnings
 
@@ -154,6 +163,29 @@ def _recovery_warnings(graph: TeamGraph) -> Iterator[str]:
         yield f"{name} is not used, since one frame showed two of it"
 
 
+def _landmark_warnings(outcome: Outcome) -> Iterator[str]:
+    graph, tilts = outcome.graph, defaultdict[str, list[float]](list)
+    for (run, _), fact in graph.measurements.items():
+        if isinstance(fact, Sighting) and fact.oriented and fact.target in graph.surveyed:
+            track = graph.tracks.get(run)
+            if (
+                track
+                and (at := track.anchor(fact.stamp))
+                and (step := track.steps[track.nodes.index(at.node)]).tilt_sigma
+            ):
+                felt = (at.node_T_body.pose * fact.body_T_target.pose).rotation().unrotate(step.up)
+                stated = graph.surveyed[fact.target].rotation().unrotate(UP)
+                tilts[fact.target].append(float(np.arccos(np.clip(felt @ stated, -1, 1))))
+    for name in sorted(tilts):
+        if (tilt := np.median(tilts[name])) > WORST_SURVEY_TILT:
+            yield f"by gravity, {name} leans {np.degrees(tilt):.0f}° from its rpy, so the team frame is wrong"
+    verdicts = Counter((each.target, each.accepted) for each in outcome.sightings if each.sighting.type == LOOSE_TAG)
+    for name in sorted({name for name, _ in verdicts} - graph.repeated):
+        refused, seen = verdicts[name, False], verdicts[name, False] + verdicts[name, True]
+        if refused > max(LOST_SHARE * seen, 2):
+            yield f"{refused} of {seen} sightings of {name} were refused: check its size, and that it stood still"
+
+
 def _input_warnings(outcome: Outcome) -> Iterator[str]:
     for name, dropped in outcome.dropped.items():
         yield from (f"{name} dropped {what}: {count}" for what, count in dropped.items())
@@ -163,6 +195,10 @@ def _input_warnings(outcome: Outcome) -> Iterator[str]:
             yield f"{name} lost vision in {lost} of {frames} frames: check left and right, calibration and exposure"
         if frames > 0 and not frames_with["imu"]:
             yield f"{name} ran without an IMU, so it did not measure which way is up"
+        elif (silent := frames - frames_with["imu"]) > LOST_SHARE * frames > 0:
+            yield f"{name} had no IMU readings in {silent} of {frames} frames"
+        if frames_with["doubt"]:
+            yield f"{name}'s IMU or wheels disagreed with vision: check their units, axes and stamps"
 
 
 TABLE_ROWS = (

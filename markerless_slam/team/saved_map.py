@@ -1,12 +1,13 @@
 """A result folder's journals, as the map that a later mission starts in."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from markerless_slam.core.errors import InputError
 from markerless_slam.core.messages import Blob
-from markerless_slam.core.records import Place, Record, Sequel, Step, Veto
+from markerless_slam.core.records import Place, Record, Sequel, Sighting, Step, Veto
 from markerless_slam.core.team_file import Team
 from markerless_slam.team.journal import find_journals, read_blobs, read_journals
 
@@ -30,6 +31,8 @@ class SavedMap:
         team, records = read_journals(journals)
         if not any(isinstance(record.fact, Step) for record in records):
             raise InputError(f"{folder}: holds no track, so is no map")
+        if not any(isinstance(record.fact, Place | Sighting) for record in records):
+            logging.getLogger(__name__).warning("%s: holds no places and no sightings to find a robot by", folder)
         return cls(team, records, journals)
 
     @property

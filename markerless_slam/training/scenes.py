@@ -160,7 +160,7 @@ class SceneMaker:
         rng = self.rng
         if on_terrain:
             tilt = rng.normal(0, 0.2 if rng.random() < 0.1 else 0.05, 2)
-            world_T_foot = from_xyz_rpy((*xy, self._terrain.height(xy)), (*tilt, rng.uniform(0, 2 * np.pi)))
+            world_T_foot = from_xyz_rpy((*xy, float(self._terrain.height(xy))), (*tilt, rng.uniform(0, 2 * np.pi)))
             return world_T_foot * from_xyz_rpy((*-mesh.centre[:2], -mesh.bounds[0, 2]))
         tilt = rng.normal(0, rng.choice([0.03, 0.3, 1.5], p=[0.7, 0.23, 0.07]), 2)
         turned = from_xyz_rpy((0, 0, 0), (*tilt, rng.uniform(0, 2 * np.pi)))

@@ -9,6 +9,9 @@ from markerless_slam.core.records import Sighting
 from markerless_slam.core.sightings import LOOSE_TAG
 from markerless_slam.core.team_file import LooseTags, Team
 from markerless_slam.graph.offline import solve
+from markerless_slam.recordings.recording import Truth
+from markerless_slam.results.metrics import summarise
+from markerless_slam.results.outcome import Outcome
 
 STARTS = {"a": from_xyz_rpy((20, 30, 1), (0, 0, 2.0)), "b": from_xyz_rpy((14, 36, 1), (0, 0, -0.5))}
 PLACES = {1: ((18, 37, 2), (1.57, 0, 3.0)), 2: ((12, 31, 1.5), (1.57, 0, -1.0))}
@@ -59,6 +62,16 @@ def test_surveyed_tags_give_the_frame_as_soon_as_they_fix_the_heading(last):
     graph, online = run((1, 2), a=[*(seen("a", stamp, 1, oriented=False) for stamp in range(6)), last])
     assert 7 < online["a"].stamps[0] <= 8
     assert close(graph.trajectory("a").at(11), truth("a", 11), 0.1, 0.01)
+
+
+def test_a_survey_that_contradicts_gravity_is_called_out(monkeypatch):
+    def warnings():
+        outcome = Outcome.of_graph(*run(surveyed=[1], a=[seen("a", stamp, 1) for stamp in (2, 5, 8)]))
+        return " ".join(summarise(outcome, Truth())["warnings"])
+
+    assert warnings() == ""
+    monkeypatch.setitem(PLACES, 1, (PLACES[1][0], (0, 0, 3.0)))
+    assert "tag-1 leans 90°" in warnings()
 
 
 def test_an_id_that_one_frame_shows_twice_is_taken_back_by_all():
