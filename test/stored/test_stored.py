@@ -26,6 +26,14 @@ def test_a_journal_of_format_1_opens_whole_and_solves(tmp_path):
         assert np.loadtxt(tmp_path / rover / "final.tum")[-1, 1:4] == pytest.approx(end, abs=0.05)
 
 
+def test_a_journal_of_format_2_opens_whole_and_solves_in_its_maps_frame(tmp_path):
+    path = JOURNAL.with_name("journal-2.db")
+    kinds = Counter(type(record.fact).__name__ for record in read_journal(path)[1])
+    assert kinds == {"Step": 6, "Sighting": 3, "Place": 4, "Submap": 1, "Loop": 4, "Verdict": 7, "Sequel": 1}
+    command("solve", path, "--out", tmp_path)
+    assert np.loadtxt(tmp_path / "scout" / "final.tum")[-1, 1:4] == pytest.approx((4.772, -2.311, 0.146), abs=0.2)
+
+
 def test_inspect_counts_and_lists_a_journals_records():
     assert "sighting 15, verdict 15, step 8" in command("inspect", JOURNAL).stdout
     listed, total = command("inspect", JOURNAL, "--robot", "scout", "--kind", "loop").stdout.splitlines()
