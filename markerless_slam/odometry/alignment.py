@@ -22,7 +22,8 @@ def cut_patches(image: Array, pixels: Array) -> tuple[Array, Array]:
     return np.lib.stride_tricks.sliding_window_view(image, (2 * RIM + 1,) * 2)[rows, columns], warps
 
 
-@njit(cache=True, nogil=True)
+# Its helpers are inlined: compiled apart, they would round in one way when fresh and in another from the cache.
+@njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "nsz", "arcp"}, error_model="numpy")
 def align(patches: Array, image: Array, starts: Array) -> tuple[Array, Array]:
     """Return each patch's warp and its correlation there, which is 0 if it was not found. A start may be NaN."""
     warps, scores = starts.copy(), np.zeros(len(starts))
@@ -57,7 +58,7 @@ def align(patches: Array, image: Array, starts: Array) -> tuple[Array, Array]:
     return warps, scores
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@njit(inline="always")
 def _prepare(patch: Array, basis: Array, inverse: Array) -> None:
     """Fill in the patch's derivatives by the warp, then the patch itself, and the inverse of their normal matrix."""
     for y in range(SIDE):
@@ -79,7 +80,7 @@ def _prepare(patch: Array, basis: Array, inverse: Array) -> None:
     invert(inverse)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@njit(inline="always")
 def _sample(image: Array, warp: Array, sample: Array) -> bool:
     for axis in range(2):
         reach = RADIUS * (abs(warp[axis, 0]) + abs(warp[axis, 1]))
@@ -100,7 +101,7 @@ def _sample(image: Array, warp: Array, sample: Array) -> bool:
     return True
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@njit(inline="always")
 def _standardise(values: Array) -> float:
     mean = _mean(values)
     for at in range(PIXELS):
@@ -111,7 +112,7 @@ def _standardise(values: Array) -> float:
     return float(scale)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy", inline="always")
+@njit(inline="always")
 def _dot(first: Array, second: Array) -> float:
     total = np.float32(0)
     for at in range(PIXELS):
@@ -119,7 +120,7 @@ def _dot(first: Array, second: Array) -> float:
     return float(total)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy", inline="always")
+@njit(inline="always")
 def _mean(values: Array) -> np.float32:
     total = np.float32(0)
     for at in range(PIXELS):
