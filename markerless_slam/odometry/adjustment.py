@@ -36,10 +36,11 @@ class Adjustment:
 
     def whitened(self) -> tuple[Array, Array]:
         """Return the same as a Jacobian and residuals of unit variance."""
-        # The corners leave the views' common frame open, and say nothing of unused ones.
-        slack = 1e-13 * np.trace(self.information) + 1e-9
-        root = np.linalg.cholesky(self.information + slack * np.eye(len(self.pull)))
-        return root.T, np.linalg.solve(root, self.pull)
+        # The corners leave the views' common frame open, and may say nothing at all; rounding is all that is there.
+        values, axes = np.linalg.eigh(self.information)
+        told = values > max(1e-11 * values[-1], 1e-3)
+        roots, axes = np.sqrt(values[told]), axes.T[told]
+        return roots[:, None] * axes, axes @ self.pull / roots
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

@@ -148,6 +148,16 @@ def test_one_step_of_the_adjustment_nearly_undoes_a_small_error_of_the_views(see
     assert np.abs(np.linalg.lstsq(jacobian[:, 6:], residuals, rcond=None)[0] + errors[1:].ravel()).max() < 3e-5
 
 
+def test_corners_seen_in_one_view_alone_say_nothing():
+    rng, rig = np.random.default_rng(0), Rig(Camera.centred(640, 480, 500), 0.2)
+    for count in range(40):
+        observations = np.full((count, 2, 3), np.nan)
+        observations[:, 0] = rng.uniform(1, (640, 480, 100), (count, 3))
+        jacobian, residuals = Adjustment.of(rig, [random_pose(rng), Pose3()], observations, 0.2).whitened()
+        assert jacobian.shape == (0, 12)
+        assert not Belief(np.ones(12)).revise(jacobian, residuals).any()
+
+
 def test_a_belief_counts_each_measurement_once_however_often_it_was_revised():
     rng = np.random.default_rng(0)
     belief, estimate = Belief(np.ones(4)), np.zeros(4)
