@@ -22,6 +22,7 @@ from markerless_slam.core.trajectory import Trajectory
 from markerless_slam.odometry.filter import FRAME, LocalFilter
 from markerless_slam.odometry.odometry import Odometry
 from markerless_slam.odometry.readings import Readings
+from markerless_slam.recordings.euroc import read_truth
 from markerless_slam.recordings.recording import read_table
 from markerless_slam.sim import driving
 from markerless_slam.sim.corners import SyntheticCorners, blank_frames_and_readings
@@ -117,8 +118,7 @@ def consistency(_: Path, seeds: range = UNTUNED_SEEDS) -> None:
     report("simulated, vision alone", lambda seed: simulated(seed, (Wheels, Imu)))
     report("simulated, blind for 5 s in 15", lambda seed: simulated(seed, is_blind=lambda stamp: stamp % 15 > 10))
     if present("euroc_v102_imu"):
-        folder, to_seconds = DATA / "euroc_v102_imu/mav0", np.array([1e-9, *[1] * 7])
-        readings = read_table(folder / "imu0/data.csv", 7, ",") * to_seconds[:7]
-        rows = read_table(folder / "state_groundtruth_estimate0/data.csv", 8, ",") * to_seconds
-        truth = Trajectory(rows[:, [0, 1, 2, 3, 5, 6, 7, 4]])
+        folder = DATA / "euroc_v102_imu/mav0"
+        readings = read_table(folder / "imu0/data.csv", 7, ",") / (1e9, *[1] * 6)
+        truth = read_truth(folder / "state_groundtruth_estimate0/data.csv")
         report("euroc_v102_imu", lambda seed: real_imu(seed, readings, truth))

@@ -43,9 +43,6 @@ class Camera(Struct, frozen=True, array_like=True):
         plane = (pixels - np.array([self.cx, self.cy])) / (self.fx, self.fy)
         return np.concatenate([plane, np.ones_like(plane[..., :1])], -1)
 
-    def pixel_grid(self) -> Array:
-        return np.stack(np.meshgrid(np.arange(self.width), np.arange(self.height)), -1)
-
     def projection_jacobian(self, points: Array) -> Array:
         """Return the derivative (N, 2, 3) of each pixel by its point."""
         x, y, z = points.T

@@ -135,7 +135,7 @@ class LocalFilter:
         """Return the body's motion since the pose remembered as FRAME or KNOT."""
         return self._uncertain(*self._motion(earlier))
 
-    def correct(self, measured: UncertainPose, gate: float = np.inf, by_slip: Array | None = None) -> bool:
+    def correct(self, measured: UncertainPose, gate: float = np.inf, by_slip: Array | None = None) -> None:
         """Fuse a measurement of the motion since the last frame, unless its squared distance exceeds `gate`.
 
         `by_slip` (6, 3) is how wheels that slip would overcount it.
@@ -146,10 +146,9 @@ class LocalFilter:
             jacobian[:, SLIP], residuals = by_slip, residuals - by_slip @ self._values[SLIP]
         expected = jacobian @ self._belief.covariance @ jacobian.T + measured.covariance
         if residuals @ np.linalg.solve(expected, residuals) > gate:
-            return False
+            return
         weights = np.linalg.inv(np.linalg.cholesky(measured.covariance))
         self._shift(self._belief.fuse(weights @ jacobian, weights @ residuals))
-        return True
 
     def roll_on(self, metres: float) -> None:
         """Let the wheels' slip change with the ground."""

@@ -157,7 +157,7 @@ class VisualOdometry:
         return sound
 
     def _end_corners(self, followed: Array, sound: Array) -> None:
-        """Settle those that are lost, or whose first keyframe leaves the window. Any others are as good as new."""
+        """Settle those that are lost, or whose first keyframe leaves the window."""
         if len(self._keyframes) == KEYFRAMES:
             followed = followed & np.isnan(self._observations[:, self._keyframes.popleft(), 0])
         if (ended := sound & ~followed).any():
@@ -170,12 +170,14 @@ class VisualOdometry:
 
     def _add_keyframe(self, stamp: float, offered: Array) -> None:
         assert self._rig is not None
-        offered = offered[~self._is_moving(transform(self._filter.view(self._last), self._rig.points(offered)))]
+        points = self._rig.points(offered)
+        still = ~self._is_moving(transform(self._filter.view(self._last), points))
+        offered = offered[still]
         self._corners.add(offered[:, :2])
         observations = np.full((len(offered), VIEWS, 3), np.nan)
         observations[:, self._last] = offered
         self._observations = np.concatenate([self._observations, observations])
-        self._points = np.concatenate([self._points, self._rig.points(offered)])
+        self._points = np.concatenate([self._points, points[still]])
         self._keyframes.append(self._last)
         self._keyframe_stamp = stamp
 

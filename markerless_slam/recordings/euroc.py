@@ -47,6 +47,10 @@ class _Lens:
         return rectify(read_sized(self.images[nanoseconds], self.camera))
 
 
+def read_truth(path: Path) -> Trajectory:
+    return Trajectory(read_table(path, 8, ",")[:, [0, 1, 2, 3, 5, 6, 7, 4]] / (1e9, *[1] * 7))
+
+
 def read_euroc(folder: Path, robot: str) -> Recording:
     left, right = _Lens(folder / "cam0"), _Lens(folder / "cam1")
     if not (instants := sorted(left.images.keys() & right.images.keys())):
@@ -74,5 +78,5 @@ def read_euroc(folder: Path, robot: str) -> Recording:
 
     truth = {}
     if (path := folder / "state_groundtruth_estimate0" / "data.csv").exists():
-        truth[robot] = Trajectory(read_table(path, 8, ",")[:, [0, 1, 2, 3, 5, 6, 7, 4]] / (1e9, *[1] * 7))
+        truth[robot] = read_truth(path)
     return Recording(Team.of_robots([robot]), {robot: measurements}, len(instants), Truth(truth))
