@@ -9,23 +9,18 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 import yaml
 from gtsam import Pose3
-from msgspec import Meta, Struct, field
+from msgspec import Meta, field
 
 from markerless_slam.core.errors import InputError, reading
 from markerless_slam.core.geometry import from_xyz_rpy
+from markerless_slam.core.sections import Positive, Section, Triple
+from markerless_slam.core.truth_source import TruthSource
 
 # A name becomes a ROS namespace and a folder.
 NAME_PATTERN = r"^[A-Za-z][A-Za-z0-9_]{0,63}\Z"
 Name = Annotated[str, Meta(pattern=NAME_PATTERN)]
-Positive = Annotated[float, Meta(gt=0, lt=1e6)]
-Finite = Annotated[float, Meta(gt=-1e6, lt=1e6)]
-Triple = tuple[Finite, Finite, Finite]
 TagId = Annotated[int, Meta(ge=0, le=586)]
 Parsed = TypeVar("Parsed")
-
-
-class Section(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    """A mapping in a YAML file that users write."""
 
 
 class TagMount(Section, frozen=True):
@@ -89,6 +84,7 @@ class Member(Section, frozen=True):
     topics: Topics = Topics()
     body_frame: str | None = None
     imu_noise: ImuNoise = ImuNoise()
+    truth: TruthSource | None = None
 
 
 class Team(Section, frozen=True):
@@ -96,6 +92,9 @@ class Team(Section, frozen=True):
     types: dict[Name, MemberType] = field(default_factory=dict)
     reference: Name | None = None
     loose_tags: tuple[LooseTags, ...] = ()
+    name: Name = "team"  # robots heed only those of their own team
+    catch_up_bytes_per_second: Annotated[float, Meta(ge=1e3, le=1e10)] = 2e6
+    clock_sigma: Annotated[float, Meta(ge=0, le=10)] = 0.01  # seconds by which two robots' clocks may differ
 
     def __post_init__(self) -> None:
         if self.reference is not None and self.reference not in self.members:

@@ -42,6 +42,7 @@ class BackEnd:
         self._poses: deque[LocalPose] = deque(maxlen=RECENT_POSES)
         self._sequences: dict[int, int] = {}
         self._blind_since: float | None = None
+        list(self._learn(journal.earlier))
         if saved:
             self._start_in(saved)
 

@@ -6,7 +6,8 @@ from typing import Annotated
 from msgspec import Meta
 
 from markerless_slam.core.errors import InputError
-from markerless_slam.core.team_file import Name, Section, TagId, read_yaml
+from markerless_slam.core.sections import Section
+from markerless_slam.core.team_file import Name, TagId, read_yaml
 
 BUILT_IN = Path(__file__).parent / "scenarios"
 LANDER_TAGS, ROVER_TAGS = 8, 4

@@ -26,12 +26,18 @@ _SCHEMA = f"""
 
 
 class Journal:
-    """A new journal, in place of any at `path`, or in memory."""
+    """A new journal, in place of any at `path`, or in memory. With `resume`, one that is there goes on."""
 
-    def __init__(self, path: Path | None, team: Team) -> None:
+    def __init__(self, path: Path | None, team: Team, resume: bool = False) -> None:
+        if path and resume and path.exists():
+            self.earlier = read_journal(path)[1]
+            self._database = sqlite3.connect(path)
+            self._database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
+            return
         if path:
             path.parent.mkdir(parents=True, exist_ok=True)
             remove_journal(path)
+        self.earlier = []
         self._database = sqlite3.connect(path or ":memory:")
         self._database.executescript(_SCHEMA)
         self._database.execute("INSERT INTO team VALUES (?)", [codec.encode(team)])

@@ -78,6 +78,8 @@ class Peer:
         self._bytes_per_second = self._allowance = bytes_per_second
         self._taken: Counter[str] = Counter()
         self.dropped: Counter[str] = Counter()  # by cause
+        for record in journal.earlier:
+            self.log.accept(record)
 
     def publish(self, fact: AnyFact) -> tuple[Record, Packet]:
         record = self.log.append(self.run, self._usable(self.run, codec.encode(fact)))
