@@ -85,6 +85,7 @@ class Member(Section, frozen=True):
     body_frame: str | None = None
     imu_noise: ImuNoise = ImuNoise()
     truth: TruthSource | None = None
+    clock_offset: Annotated[float, Meta(gt=-1e10, lt=1e10)] = 0.0  # seconds to add to its stamps
 
 
 class Team(Section, frozen=True):

@@ -1,7 +1,7 @@
 """ROS 1 bags, and rosbag2 folders or files."""
 
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -39,7 +39,11 @@ def read_bags(paths: Sequence[Path], team: Team, truth: Truth) -> Recording:
             frames += total
     if not streams:
         raise InputError(f"{', '.join(map(str, paths))}: no images on {' or '.join(wanted)}")
-    return Recording(team, dict(streams), frames, truth)
+
+    def messages(_: str, topics: Collection[str]) -> Iterator[tuple[str, Any]]:
+        return (entry[1:] for path in paths if counts[path].keys() & topics for entry in read_messages(path, {*topics}))
+
+    return Recording(team, dict(streams), frames, truth, messages=messages)
 
 
 def _require_named_topics(team: Team, robot: str, counts: dict[Path, dict[str, int]]) -> None:

@@ -1,8 +1,9 @@
 """What `replay` and `solve` read, whatever the format."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -24,10 +25,14 @@ class Truth:
 
 @dataclass(frozen=True)
 class Recording:
+    """`messages(member, topics)` yields the topic and message of those in a member's bags, stamped as recorded."""
+
     team: Team
     streams: dict[str, Callable[[], Iterator[Measurement]]]
     frames: int
     truth: Truth
+    warnings: list[str] = field(default_factory=list)  # complete once the streams have been read
+    messages: Callable[[str, Collection[str]], Iterator[tuple[str, Any]]] = field(default=lambda *_: iter(()))
 
 
 @dataclass(frozen=True)
