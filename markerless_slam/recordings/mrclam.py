@@ -1,117 +1,96 @@
-"""The UTIAS MRCLAM data sets: wheel odometry, and range and bearing to barcodes on robots and landmarks."""
+"""The UTIAS MRCLAM data sets: speed commands, and range and bearing to barcodes on robots and landmarks."""
 
-import math
-from collections.abc import Iterator
+import re
 from pathlib import Path
+from statistics import mode
 
 import numpy as np
-from gtsam import Pose3
 
 from markerless_slam.core.errors import InputError
-from markerless_slam.core.geometry import UNKNOWN_SIGMA, UP, Array, UncertainPose, from_xyz_rpy, is_knot, to_row
-from markerless_slam.core.records import AnyFact, Record, Run, Sighting, Step
+from markerless_slam.core.geometry import Array
+from markerless_slam.core.records import Record, Run, Sighting, Step
 from markerless_slam.core.team_file import Team
 from markerless_slam.core.trajectory import Trajectory
+from markerless_slam.recordings.planar.calibration import calibrate
+from markerless_slam.recordings.planar.facts import on_floor, sightings_of, steps_of
+from markerless_slam.recordings.planar.log import Log
 from markerless_slam.recordings.recording import RecordSet, Truth, read_table
 
-FRAME_SECONDS = 0.1
-PLANAR_SIGMA = 0.005
-# Per root second of driving, and per root metre or radian.
-DRIFT_METRES, DRIFT_RADIANS = (0.002, 0.04), (0.004, 0.06)
-BEARING_SIGMA, RANGE_SIGMA, RANGE_SHARE = 0.02, 0.05, 0.04
+ROBOT_SUBJECTS = range(1, 6)  # in every set, whether or not their files are there
+SHORTEST_LOG, LONGEST_SILENCE = 1.0, 600.0  # seconds
 
 
 def read_mrclam(folder: Path, landmarks: bool = True, identities: bool = True) -> RecordSet:
-    """Without `identities`, a sighting of a robot says only that it shows one."""
-    return _read(folder, landmarks, identities)[0]
+    """Without `identities`, a sighting of a robot says only that it shows one, and the calibration leaves it out."""
+    logs = read_logs(folder, landmarks, identities)[0]
+    records = []
+    for robot, calibration in calibrate(logs).items():
+        facts: list[Step | Sighting] = [*steps_of(logs[robot], calibration), *sightings_of(logs[robot], calibration)]
+        records += [Record(_run(robot), sequence, facts[index]) for sequence, index in enumerate(_order(logs[robot]))]
+    records.sort(key=lambda record: record.fact.stamp)
+    paths = {robot: folder / f"{robot.title()}_Groundtruth.dat" for robot in logs}
+    truth = {robot: Trajectory(on_floor(*_in_order(path, 4).T)) for robot, path in paths.items() if path.exists()}
+    return RecordSet(Team.of_robots(list(logs)), records, judged=False, truth=Truth(truth))
 
 
 def true_targets(folder: Path, landmarks: bool = True) -> dict[tuple[Run, int], str]:
-    """For scoring: whose barcode was read, for each sighting that has no target when identities are erased."""
-    return _read(folder, landmarks, identities=False)[1]
+    """For scoring: whose barcode was read most, for each sighting that has no target when identities are erased."""
+    logs, shown = read_logs(folder, landmarks, identities=False)
+    return {
+        (_run(robot), sequence): mode(shown[robot][reading] for reading in log.bursts[burst])
+        for robot, log in logs.items()
+        for sequence, burst in enumerate(_order(log) - len(log.knots))
+        if burst >= 0 and log.targets[burst] is None
+    }
 
 
-def _read(folder: Path, landmarks: bool, identities: bool) -> tuple[RecordSet, dict[tuple[Run, int], str]]:
-    numbers = [n for n in range(1, 100) if (folder / f"Robot{n}_Odometry.dat").exists()]
-    if not numbers:
+def read_logs(folder: Path, landmarks: bool, identities: bool) -> tuple[dict[str, Log], dict[str, list[str]]]:
+    """Return each robot's log, and whose barcode each of its readings shows."""
+    matches = (re.fullmatch(r"Robot([1-9]\d*)_Odometry\.dat", path.name) for path in folder.glob("*.dat"))
+    members = {int(match[1]) for match in matches if match}
+    if not members:
         raise InputError(f"{folder}: holds no Robot1_Odometry.dat")
-    subjects = read_table(folder / "Barcodes.dat", 2).astype(int).tolist()
-    names = {code: f"robot{number}" if number in numbers else f"landmark {number}" for number, code in subjects}
-    records, truth, erased = [], {}, {}
-    for number in numbers:
-        run, steps = (
-            Run(f"robot{number}", "mrclam"),
-            list(_steps(read_table(folder / f"Robot{number}_Odometry.dat", 3))),
-        )
-        seen = read_table(folder / f"Robot{number}_Measurement.dat", 4, may_be_empty=True)
-        others = {
-            code: name for code, name in names.items() if name != run.robot and (landmarks or name.startswith("robot"))
-        }
-        sightings = _sightings(seen, others, np.array([step.stamp for step in steps]), identities)
-        facts: list[tuple[AnyFact, str]] = [*((step, "") for step in steps), *sightings]
-        for index, (fact, name) in enumerate(sorted(facts, key=lambda each: each[0].stamp)):
-            records.append(Record(run, index, fact))
-            if isinstance(fact, Sighting) and fact.target is None:
-                erased[run, index] = name
-        if (path := folder / f"Robot{number}_Groundtruth.dat").exists():
-            stamps, x, y, heading = read_table(path, 4).T
-            zero = np.zeros_like(x)
-            rows = stamps, x, y, zero, zero, zero, np.sin(heading / 2), np.cos(heading / 2)
-            truth[run.robot] = Trajectory(np.column_stack(rows))
-    team = Team.of_robots([f"robot{number}" for number in numbers])
-    records.sort(key=lambda record: record.fact.stamp)
-    return RecordSet(team, records, judged=False, truth=Truth(truth)), erased
+    robots = {number: f"robot{number}" for number in members.union(ROBOT_SUBJECTS)}
+    subjects = _read_barcodes(folder / "Barcodes.dat")
+    logs, shown = {}, {}
+    for own in sorted(members):
+        wanted = members - {own} if identities else set(robots)
+        wanted |= set(subjects.values()) - set(robots) if landmarks else set()
+        rows = _in_order(folder / f"Robot{own}_Measurement.dat", 4, may_be_empty=True)
+        rows = rows[np.isin(rows[:, 1], [code for code in subjects if subjects[code] in wanted]) & (rows[:, 2] > 0)]
+        names = [robots.get(subjects[code], f"landmark {subjects[code]}") for code in rows[:, 1]]
+        told = [name if identities or name not in robots.values() else None for name in names]
+        commands = _read_commands(folder / f"Robot{own}_Odometry.dat")
+        logs[robots[own]], shown[robots[own]] = Log(commands, rows[:, [0, 2, 3]], told, list(robots.values())), names
+    return logs, shown
 
 
-def _steps(odometry: Array) -> Iterator[Step]:
-    times, speeds, turn_rates = odometry[np.argsort(odometry[:, 0], kind="stable")].T
-    stamps = np.arange(times[0], times[-1] + 1e-6, FRAME_SECONDS)
-    # Each command holds until the next.
-    totals = (np.concatenate([[0], np.cumsum(rates[:-1] * np.diff(times))]) for rates in (speeds, turn_rates))
-    distances, turns = (np.diff(np.interp(stamps, times, total)) for total in totals)
-    start, still = float(stamps[0]), UncertainPose(Pose3(), np.zeros((6, 6)))
-    motion = still
-    path: list[list[float]] = []
-    yield Step(start, start, still, UP, PLANAR_SIGMA, np.zeros((0, 8), np.float32))
-    for stamp, distance, turn in zip(stamps[1:].tolist(), distances, turns, strict=True):
-        along = DRIFT_METRES[0] ** 2 * FRAME_SECONDS + DRIFT_METRES[1] ** 2 * abs(distance)
-        yaw = DRIFT_RADIANS[0] ** 2 * FRAME_SECONDS + DRIFT_RADIANS[1] ** 2 * (abs(turn) + abs(distance))
-        flat = PLANAR_SIGMA**2 * FRAME_SECONDS
-        moved = Pose3.Expmap(np.array([0, 0, turn, distance, 0, 0]))
-        motion *= UncertainPose(moved, np.diag([flat, flat, yaw, along, along / 4, flat]))
-        if is_knot(motion.pose, stamp - start) or stamp == stamps[-1]:
-            yield Step(stamp, start, motion, UP, PLANAR_SIGMA, np.array(path, np.float32).reshape(-1, 8))
-            start, motion, path = stamp, still, []
-        else:
-            path.append([stamp - start, *to_row(motion.pose)])
+def _run(robot: str) -> Run:
+    return Run(robot, "mrclam")
 
 
-def _sightings(rows: Array, names: dict[int, str], knots: Array, identities: bool) -> Iterator[tuple[Sighting, str]]:
-    """Keep a target's first reading in each step: the rest share its error."""
-    taken = set()
-    first_frames: dict[int, float] = {}
-    for stamp, code, distance, bearing in rows.tolist():
-        is_erased = not identities and names.get(code, "").startswith("robot")
-        step = int(np.searchsorted(knots, stamp))
-        if is_erased:
-            # With no name to tell robots apart, take all that the step's first frame with any shows.
-            key = step, stamp if stamp - first_frames.setdefault(step, stamp) < 0.02 else None, bearing
-        else:
-            key = step, code, None
-        if (
-            code in names
-            and distance > 0
-            and key[1] is not None
-            and key not in taken
-            and knots[0] <= stamp <= knots[-1]
-        ):
-            taken.add(key)
-            sigmas = (
-                [UNKNOWN_SIGMA] * 3 + [RANGE_SIGMA + RANGE_SHARE * distance] + [0.01 + BEARING_SIGMA * distance] * 2
-            )
-            point = distance * math.cos(bearing), distance * math.sin(bearing), 0.0
-            seen = UncertainPose(from_xyz_rpy(point, (0, 0, bearing)), np.diag(np.square(sigmas)))
-            unturned = seen.between_frames(Pose3(), from_xyz_rpy((0, 0, 0), (0, 0, -bearing)))
-            name = names[int(code)]
-            kind, target = ("robot", None) if is_erased else ("barcode", name)
-            yield Sighting(stamp, "tag", kind, target, unturned, oriented=False), name
+def _order(log: Log) -> Array:
+    """Return the indices that put the log's steps, followed by its sightings, in order of time."""
+    return np.argsort(np.concatenate([log.knots, log.stamps]), kind="stable")
+
+
+def _read_barcodes(path: Path) -> dict[float, int]:
+    subjects: dict[float, int] = {}
+    for subject, code in read_table(path, 2).tolist():
+        if subjects.setdefault(code, int(subject)) != subject:
+            raise InputError(f"{path}: subjects {subjects[code]} and {subject:g} both have the barcode {code:g}")
+    return subjects
+
+
+def _read_commands(path: Path) -> Array:
+    commands = _in_order(path, 3)
+    if np.ptp(commands[:, 0]) < SHORTEST_LOG:
+        raise InputError(f"{path}: covers less than {SHORTEST_LOG:g} s")
+    if (silences := np.diff(commands[:, 0])).max() > LONGEST_SILENCE:
+        raise InputError(f"{path}: has no row for {silences.max():.0f} s after {commands[silences.argmax(), 0]:.3f}")
+    return commands
+
+
+def _in_order(path: Path, columns: int, may_be_empty: bool = False) -> Array:
+    rows = read_table(path, columns, may_be_empty=may_be_empty)
+    return rows[np.argsort(rows[:, 0], kind="stable")]

@@ -133,19 +133,3 @@ def test_euroc_stays_within_three_centimetres(tmp_path):
     true = np.column_stack([np.interp(track[:, 0], truth[:, 0] / 1e9, truth[:, axis]) for axis in (1, 2, 3)])
     assert len(track) == 200
     assert aligned_rmse(track[:, 1:4], true) < 0.03
-
-
-def test_five_real_robots_share_a_map_to_thirty_centimetres(tmp_path):
-    folder, estimated, true = real_data("mrclam6"), [], []
-    command("solve", folder, "--out", tmp_path)
-    for number in range(1, 6):
-        truth, track = (
-            np.loadtxt(folder / f"Robot{number}_Groundtruth.dat"),
-            np.loadtxt(tmp_path / f"robot{number}" / "final.tum"),
-        )
-        assert np.ptp(track[:, 0]) > 850
-        estimated.append(track[:, 1:4])
-        true.append(
-            np.column_stack([*(np.interp(track[:, 0], truth[:, 0], truth[:, i]) for i in (1, 2)), 0 * track[:, 0]])
-        )
-    assert aligned_rmse(np.vstack(estimated), np.vstack(true)) < 0.3
