@@ -1,5 +1,6 @@
 """Where the real data is, and how a command is run."""
 
+import resource
 import subprocess
 import sys
 import time
@@ -20,3 +21,9 @@ def present(name: str) -> bool:
     if not (found := (DATA / name).exists()):
         print(f"{name}: skipped, as it is not in {DATA}")
     return found
+
+
+def cpu_timed(*arguments: object) -> float:
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    timed(*arguments)
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - sum(before[:2])

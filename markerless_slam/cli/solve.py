@@ -5,7 +5,7 @@ from markerless_slam.core.errors import InputError
 from markerless_slam.core.output import choose_output
 from markerless_slam.core.progress import progress
 from markerless_slam.core.records import Step
-from markerless_slam.graph.offline import solve
+from markerless_slam.graph.offline import solve, with_verdicts
 from markerless_slam.recordings.mrclam import read_mrclam
 from markerless_slam.recordings.pose_graphs import read_g2o, read_robot_graphs
 from markerless_slam.recordings.recording import RecordSet
@@ -13,13 +13,20 @@ from markerless_slam.results.outcome import Outcome
 from markerless_slam.results.publish import publish
 from markerless_slam.team.journal import FILE_NAME, find_journals, read_journals
 
+UPDATES_OF_A_GRAPH = 12
+
 
 def run(arguments: Namespace) -> None:
     folder, given = choose_output(arguments.out, "solve", arguments.force), _read(arguments.input)
     if not any(isinstance(record.fact, Step) for record in given.records):
         raise InputError(f"{arguments.input}: holds no track")
     folder.mkdir(parents=True, exist_ok=True)
-    outcome = Outcome.of_graph(*solve(given.team, progress(given.records, desc="solving", unit="record"), given.judged))
+    records, judged, steps_per_update = given.records, given.judged, 1
+    if given.vertex_id:  # a finished graph, whose stamps are no times
+        records, judged = with_verdicts(given.team, records), True
+        steps_per_update = 1 + sum(isinstance(record.fact, Step) for record in records) // UPDATES_OF_A_GRAPH
+    feed = progress(records, desc="solving", unit="record")
+    outcome = Outcome.of_graph(*solve(given.team, feed, judged, steps_per_update))
     print(
         publish(
             folder, f"Solution of {arguments.input.resolve().name}", outcome, given.truth, vertex_id=given.vertex_id

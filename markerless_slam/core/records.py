@@ -79,6 +79,7 @@ class Verdict(Fact, frozen=True):
     sequence: int
     accepted: bool
     target: str | None = None
+    reason: str = ""  # for a refusal
 
 
 class Blind(Fact, frozen=True):

@@ -8,12 +8,11 @@ import numpy as np
 from markerless_slam.core.records import Loop, Verdict, Veto
 from markerless_slam.core.sightings import LOOSE_TAG, TAG
 from markerless_slam.graph.faults import cheapest_fault
-from markerless_slam.graph.links import GATE, PREDICTION_INFLATION, Link
+from markerless_slam.graph.links import GATE, Link
 from markerless_slam.graph.team_graph import Key, TeamGraph
 
 RECENT_REFUSALS = 16
 MARGIN = 2  # witnesses must outnumber what they overturn by this much
-AGREEMENT = 22.5  # squared Mahalanobis distance; honest pairs exceed it once in 1,000
 DRIFT_GATE = 5**2 * GATE
 
 
@@ -32,7 +31,12 @@ class Appeal:
         witnesses: dict[tuple[Key, str | None], Link] = {}
         for each in reversed(self._refused):
             link = graph.link(*each) if each[0][0] == key[0] and not graph.is_accepted(each[0]) else None
-            if link and link.oriented and all(self._agree(link, other) for other in witnesses.values()):
+            if (
+                link
+                and link.oriented
+                and link.is_predicted(graph.solver)
+                and all(link.agrees_with(other, graph.solver) for other in witnesses.values())
+            ):
                 witnesses[each] = link
         count, links = self._independent([each for each, _ in witnesses]), list(witnesses.values())
         fault = cheapest_fault(graph, links) if count >= MARGIN else None
@@ -44,16 +48,6 @@ class Appeal:
         # A small disagreement is drift that the covariances understated, and is best spread along the track.
         is_drift = not fault.is_blind and np.median([link.surprise(graph.solver) for link in links]) < DRIFT_GATE
         return [*verdicts, *([] if is_drift else fault.vetoes)]
-
-    def _agree(self, first: Link, second: Link) -> bool:
-        """Tell whether the two close a cycle with the graph's paths between their observers and their targets."""
-        graph, ends = self._graph, (first.observer, first.target, second.observer, second.target)
-        if not all(graph.solver.connected(ends[0].node, end.node) for end in ends):
-            return False
-        near, far = graph.relative(first.observer, second.observer), graph.relative(first.target, second.target)
-        near, far = (each.widened((PREDICTION_INFLATION - 1) * each.covariance) for each in (near, far))
-        around = first.observer_T_target * far * second.observer_T_target.inverse()
-        return around.widened(near.covariance).mahalanobis_squared(near.pose) < AGREEMENT
 
     def _independent(self, keys: list[Key]) -> int:
         """Count witnesses. Those that share a frame, at either end, may share their mistake."""

@@ -9,7 +9,7 @@ from gtsam import Pose3
 from markerless_slam.core.geometry import UP, UncertainPose, angle, isotropic, length, level_rotation
 from markerless_slam.core.records import Run, Step
 from markerless_slam.graph.links import Link, align_parts
-from markerless_slam.graph.solver import Solver
+from markerless_slam.graph.solver import HUBER_SIGMAS, Solver
 from markerless_slam.graph.tracks import Track
 
 # Consecutive knots share their error of roll and pitch, which comes from one accelerometer bias.
@@ -33,7 +33,7 @@ class Assembly:
             for name, pose in sorted(surveyed.items()):
                 self.fixed[name] = self.solver.add_child(self.survey, pose)
                 given = UncertainPose(pose, isotropic(SURVEY_RADIANS, SURVEY_METRES))
-                self.solver.add_between(self.survey, self.fixed[name], given, robust=False)
+                self.solver.add_between(self.survey, self.fixed[name], given)
 
     def add_step(self, run: Run, step: Step, cuts: Collection[float]) -> None:
         """`cuts` are the instants at which the run's track is broken."""
@@ -46,7 +46,7 @@ class Assembly:
             node = self.solver.add_root(self.solver.pose(track.nodes[-1]) * step.motion.pose)
         else:
             node = self.solver.add_child(track.nodes[-1], step.motion.pose)
-            self.solver.add_between(track.nodes[-1], node, step.motion, robust=False)
+            self.solver.add_between(track.nodes[-1], node, step.motion)
         if step.tilt_sigma is not None:
             self.solver.add_gravity(node, step.up, TILT_INFLATION * max(step.tilt_sigma, LEAST_TILT_SIGMA))
         track.append(step, node, cut)
@@ -74,6 +74,6 @@ class Assembly:
         if first != second:
             measured = link.between_nodes(solver)
             miss = measured.pose.between(solver.pose(first).between(solver.pose(second)))
-            solver.add_between(first, second, measured, robust=True)
+            solver.add_between(first, second, measured, HUBER_SIGMAS)
             if length(miss) > FAR_METRES or angle(miss) > FAR_RADIANS:
                 solver.expect_a_leap()

@@ -1,84 +1,188 @@
 """The owner's verdicts: whom a sighting shows, and whether a measurement fits what is known."""
 
 from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from markerless_slam.core.records import Loop, Record, Run, Sighting, Verdict, Veto
 from markerless_slam.core.sightings import LOOSE_TAG
+from markerless_slam.graph import identity
 from markerless_slam.graph.appeal import Appeal
-from markerless_slam.graph.links import GATE
+from markerless_slam.graph.consensus import true_loops
+from markerless_slam.graph.factors import Edge
+from markerless_slam.graph.links import GATE, Link
+from markerless_slam.graph.solver import DIRECT_NODES
 from markerless_slam.graph.team_graph import Key, TeamGraph
 
 # When a member's tag disagrees this often in a row, it is the graph that is wrong.
 REFUSALS_BEFORE_YIELDING = 3
+BACKLOG = 30  # this many loops at once are decided together
+EAGER_TRIES, MOST_FELLOWS, TRAIL_SECONDS, STEP_SECONDS = 12, 30, 120.0, 10.0
+FAR_OFF, NOBODY_THERE = "it is far from what the graph predicts", "no member of its type can be there"
+OUTVOTED, TWIN = "it disagrees with the other loops", "two tags have this id"
+
+Decision = dict[Key, Verdict]
+
+
+@dataclass
+class _Wait:
+    tries: int = 0
+    until_size: int = 0
 
 
 class Judge:
     def __init__(self, graph: TeamGraph) -> None:
         self._graph, self._appeal = graph, Appeal(graph)
-        self._held: list[Key] = []
+        self._held: dict[Key, _Wait] = {}
         self._refused: list[Key] = []
         self._reopened: list[Key] = []
         self._refusals: Counter[tuple[Run, str]] = Counter()
+        self._tried_on: tuple[object, int] = graph.solver, 0
 
     def submit(self, record: Record) -> None:
         if isinstance(record.fact, Sighting | Loop):
-            self._held.append((record.run, record.sequence))
+            self._held[record.run, record.sequence] = _Wait()
 
     def reopen(self) -> None:
         """Look again at all refusals, since a veto has changed what they were held against."""
         self._reopened = list(self._refused)
 
-    def next_decision(self) -> tuple[Run, list[Verdict | Veto]] | None:
-        """Decide the oldest measurement that can be decided. The graph should have it before the next is asked for."""
-        while self._reopened:
-            verdict = self._graph.verdicts[key := self._reopened.pop()]
-            if not verdict.accepted and self._fits(key, verdict.target):
-                return key[0], [replace(verdict, accepted=True)]
-        for key in self._held:
-            fact = self._graph.measurements[key]
-            if self._graph.anchor(key[0], fact.stamp) is None:
-                continue
-            if (decision := self._decide(key, fact)) is not None:
-                self._held.remove(key)
-                return key[0], self._pronounce(key, Verdict(fact.stamp, key[1], *decision))
-        return None
+    def decisions(self, final: bool = False) -> Iterator[list[tuple[Run, Verdict | Veto]]]:
+        """Decide what can be decided. The graph must have each list of findings before the next is asked for.
 
-    def _pronounce(self, key: Key, verdict: Verdict) -> list[Verdict | Veto]:
-        if verdict.accepted or verdict.target in self._graph.repeated:
-            return [verdict]
-        self._refused.append(key)
-        if overturned := self._appeal.hear(key, verdict.target):
+        Once the records are `final`, no second loop will come to confirm the only one between two maps.
+        """
+        graph, is_new = self._graph, final
+        while True:
+            # After a merge or a rebuild, all that waits is worth a new try.
+            is_new |= self._tried_on != (state := (graph.solver, graph.solver.merges))
+            self._tried_on = state
+            due = [key for key, wait in self._held.items() if is_new or wait.until_size <= graph.solver.size]
+            if decision := self._decide_backlog(due, final):
+                yield self._closed(decision)
+            for key in due:
+                if key in self._held and (findings := self._try(key, final)):
+                    yield findings
+            while self._reopened:
+                verdict = graph.verdicts[key := self._reopened.pop()]
+                if not verdict.accepted and self._fits(key, verdict.target):
+                    yield [(key[0], replace(verdict, accepted=True, reason=""))]
+            if self._tried_on == (graph.solver, graph.solver.merges):
+                return
+
+    def _try(self, key: Key, final: bool) -> list[tuple[Run, Verdict | Veto]]:
+        graph, wait = self._graph, self._held[key]
+        if graph.anchor(key[0], graph.measurements[key].stamp) is None:
+            return []
+        if not (decision := self._decide(key, final)):
+            wait.tries += 1
+            wait.until_size = graph.solver.size + 2 ** max(wait.tries - EAGER_TRIES * len(graph.team.robots), 0)
+            return []
+        findings, verdict = self._closed(decision), decision[key]
+        may_appeal = not verdict.accepted and verdict.target not in graph.repeated
+        if may_appeal and (overturned := self._appeal.hear(key, verdict.target)):
             self.reopen()
-        return overturned or [verdict]
+            return [(key[0], finding) for finding in overturned]
+        return findings
 
-    def _decide(self, key: Key, fact: Sighting | Loop) -> tuple[bool, str | None] | None:
+    def _closed(self, decision: Decision) -> list[tuple[Run, Verdict | Veto]]:
+        for key, verdict in decision.items():
+            del self._held[key]
+            if not verdict.accepted:
+                self._refused.append(key)
+        return [(key[0], verdict) for key, verdict in decision.items()]
+
+    def _verdict(self, key: Key, target: str | None, refusal: str = "") -> Decision:
+        return {key: Verdict(self._graph.measurements[key].stamp, key[1], not refusal, target, refusal)}
+
+    def _decide_backlog(self, due: list[Key], final: bool) -> Decision:
+        graph, solver = self._graph, self._graph.solver
+        if len(due) < BACKLOG or (solver.size > DIRECT_NODES and not final):
+            return {}
+        loops = (
+            key for key in due if isinstance(graph.measurements[key], Loop) and (final or not self._held[key].tries)
+        )
+        links = {
+            key: link for key in loops if (link := graph.link(key, None)) and link.observer.node != link.target.node
+        }
+        if len(links) < BACKLOG:
+            return {}
+        edges = [Edge(link.observer.node, link.target.node, link.between_nodes(solver)) for link in links.values()]
+        decision: Decision = {}
+        for key, is_true, is_open in zip(links, *true_loops(solver, edges, graph.places(), final), strict=True):
+            decision |= {} if is_open else self._verdict(key, None, "" if is_true else OUTVOTED)
+        return decision
+
+    def _decide(self, key: Key, final: bool) -> Decision:
+        graph, fact = self._graph, self._graph.measurements[key]
         if isinstance(fact, Loop):
-            return None if self._graph.link(key, None) is None else (self._fits(key, None) is not False, None)
+            return self._decide_loop(key, final)
         if fact.type == LOOSE_TAG:
-            return fact.target not in self._graph.repeated and self._fits(key, fact.target) is not False, fact.target
-        if fact.target is not None:
-            return self._decide_named(key, fact.target)
-        members = self._graph.team.members
-        candidates = [name for name, member in members.items() if member.type == fact.type and name != key[0].robot]
-        if not all(self._graph.is_fixed(name) or self._graph.link(key, name) for name in candidates):
-            return None
-        possible = [name for name in candidates if self._fits(key, name) is not False]
-        if len(possible) > 1:
-            return None
-        return (True, possible[0]) if possible else (False, candidates[0] if len(candidates) == 1 else None)
+            refusal = TWIN if fact.target in graph.repeated else FAR_OFF * (self._fits(key, fact.target) is False)
+            return self._verdict(key, fact.target, refusal)
+        return self._identify(key, fact) if fact.target is None else self._decide_named(key, fact.target)
 
-    def _decide_named(self, key: Key, target: str) -> tuple[bool, str] | None:
+    def _decide_loop(self, key: Key, final: bool) -> Decision:
+        graph = self._graph
+        if (link := graph.link(key, None)) is None:
+            return {}
+        if (fits := self._fits(key, None)) is not None:
+            return self._verdict(key, None, FAR_OFF * (not fits))
+        # It would join two maps, so another must confirm it: the robot's own, or one that a teammate holds back.
+        others = [each for each in graph.undecided_loops if each != key][-MOST_FELLOWS:]
+        fellows = [each for other in others if (each := graph.link(other, None)) and each.stamp != link.stamp]
+        fellows = [each for each in [*fellows, *map(Link.reversed, fellows)] if each.runs_beside(link, graph.solver)]
+        is_confirmed = any(each.agrees_with(link, graph.solver) for each in fellows) or (final and not fellows)
+        return self._verdict(key, None) if is_confirmed else {}
+
+    def _decide_named(self, key: Key, target: str) -> Decision:
         if not self._graph.is_fixed(target) and self._graph.link(key, target) is None:
-            return None
+            return {}
         pair = key[0], target
         self._refusals[pair] = self._refusals[pair] + 1 if self._fits(key, target) is False else 0
-        return not 0 < self._refusals[pair] <= REFUSALS_BEFORE_YIELDING, target
+        return self._verdict(key, target, FAR_OFF * (0 < self._refusals[pair] <= REFUSALS_BEFORE_YIELDING))
+
+    def _identify(self, key: Key, fact: Sighting) -> Decision:
+        graph, solver = self._graph, self._graph.solver
+        names = [name for name, each in graph.team.members.items() if each.type == fact.type and name != key[0].robot]
+        if len(names) == 1 and graph.is_fixed(names[0]):  # it has no motion to be known by
+            return self._verdict(key, names[0], FAR_OFF * (self._fits(key, names[0]) is False))
+        links = {name: link for name in names if (link := graph.link(key, name))}
+        fits = {name: identity.fit_of(link, solver) for name, link in links.items() if link.is_predicted(solver)}
+        if name := identity.by_place(fits, unplaced=len(names) - len(fits)):
+            return self._verdict(key, name)
+        if not (possible := [name for name in names if name not in fits or fits[name].is_possible]):
+            return self._verdict(key, names[0] if len(names) == 1 else None, NOBODY_THERE)
+        if any(name not in links and self._is_just_behind(name, fact.stamp) for name in possible):
+            return {}
+        trails = {name: self._trail(key, fact, name) for name in possible if name in links}
+        best, *others = sorted(trails, key=lambda name: -len(trails[name])) or [""]
+        leads = best and all(len(trails[best]) >= len(trails[name]) + identity.LEAST_LEAD for name in others)
+        if leads and identity.is_telling(list(trails[best].values()), solver):
+            return {each: self._verdict(each, best)[each] for each in trails[best]}
+        return {}
+
+    def _is_just_behind(self, name: str, stamp: float) -> bool:
+        """Tell whether the member's step that covers this instant is likely on its way."""
+        return any(0 < stamp - track.stamps[-1] < STEP_SECONDS for track in self._graph.tracks_of(name))
+
+    def _trail(self, key: Key, fact: Sighting, name: str) -> dict[Key, Link]:
+        """Return the waiting sightings that move as this member says that it did."""
+        graph, links = self._graph, dict[Key, Link]()
+        for each in key, *reversed(self._held):
+            other = graph.measurements[each]
+            is_alike = isinstance(other, Sighting) and (each[0], other.type, other.target) == (key[0], fact.type, None)
+            if is_alike and abs(other.stamp - fact.stamp) < TRAIL_SECONDS and (link := graph.link(each, name)):
+                if link.runs_beside(links.get(key, link), graph.solver):
+                    links[each] = link
+                if len(links) == MOST_FELLOWS:
+                    break
+        follows = identity.trail_of(list(links.values()), graph.solver)
+        return {each: link for (each, link), kept in zip(links.items(), follows, strict=True) if kept}
 
     def _fits(self, key: Key, target: str | None) -> bool | None:
         """Return None where the graph predicts nothing."""
         link, solver = self._graph.link(key, target), self._graph.solver
-        if link is None or not solver.connected(link.observer.node, link.target.node):
-            return None
-        return link.surprise(solver) < GATE
+        return link.surprise(solver) < GATE if link and link.is_predicted(solver) else None

@@ -1,17 +1,30 @@
-"""A pose graph on iSAM2 whose parts may each float in a frame of their own, until a factor joins them."""
+"""A pose graph on iSAM2 whose parts may each float in a frame of their own, until a factor joins them.
+
+A large graph keeps only its newest nodes in iSAM2, so that an update takes a bounded time. The older ones are frozen,
+and move when the whole graph is solved in batch.
+"""
+
+import copy
+import logging
+from collections.abc import Iterator
 
 import gtsam
 import numpy as np
-from gtsam import Pose3, Unit3, noiseModel
+from gtsam import Pose3
 from scipy.cluster.hierarchy import DisjointSet
 
-from markerless_slam.core.geometry import UP, Array, UncertainPose, normalised, relative_jacobian
+from markerless_slam.core.geometry import Array, UncertainPose, isotropic, normalised, relative_jacobian
+from markerless_slam.graph.factors import Edge, Gravity, between, gauge, graph_of, prior
+from markerless_slam.graph.paths import Paths
+from markerless_slam.graph.sparse import Network
 
 HUBER_SIGMAS = 4.0
-# A part's first node fixes its position and heading, and leaves roll and pitch to gravity.
-GAUGE_SIGMA, GAUGE_TILT_SIGMA = 1e-4, 0.1
-# For Python 3.10, and so Humble, the newest GTSAM is 4.3a1. It has another name for one and lacks the other.
-AttitudeFactor = getattr(gtsam, "Pose3AttitudeFactor", None) or gtsam.AttitudeFactorPose3
+WHOLE_NODES, WINDOW_NODES = 3000, 200
+# What a link to a frozen node gains, since that node is not quite where it is held.
+FROZEN = isotropic(0.002, 0.03)
+# Past both, a factorisation fills in to gigabytes, and conjugate gradients take over.
+DIRECT_NODES, DIRECT_LINKS = 12_000, 3000
+# GTSAM 4.3a1 lacks this.
 ISAM_GIVES_JOINTS = hasattr(gtsam.ISAM2, "jointMarginalCovariance")
 
 
@@ -19,26 +32,33 @@ class Solver:
     """Nodes are numbered from 0. Changes take effect at the next `update`."""
 
     def __init__(self) -> None:
-        self.size = 0
-        self.edges: list[tuple[int, int, UncertainPose]] = []
-        self._parts = DisjointSet()
-        self._factors: list[gtsam.NonlinearFactor] = []
-        self._gauges: dict[int, gtsam.NonlinearFactor] = {}
+        self.edges: list[Edge] = []
+        self.merges = self.links = 0
+        self._hubers: list[float | None] = []  # where each edge's loss turns linear; a step's never does
+        self._gravity: list[Gravity] = []
+        self._gauges: dict[int, UncertainPose] = {}
+        self._poses: list[Pose3] = []  # but for those in iSAM2
+        self._parts, self._paths = DisjointSet(), Paths()
         self._with_gravity: list[int] = []  # a node from each part that has any
+        self._first_free = self._first_edge = self._first_gravity = 0
+        self._isam: gtsam.ISAM2 | None = None
+        self._given = 0, 0, 0  # how many nodes, edges and gravities iSAM2 has had
         self._factorisation = "CHOLESKY"
-        self._isam = _new_isam(self._factorisation)
-        self._new_factors, self._new_values = gtsam.NonlinearFactorGraph(), gtsam.Values()
-        self._stale = False
+        self._stale, self._is_settled = False, True  # the second, while no factor has come since a batch solve
         self._batch_marginals: gtsam.Marginals | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self._poses)
+
+    @property
+    def is_whole(self) -> bool:
+        """Tell whether no node is frozen."""
+        return self._first_free == 0
 
     def add_root(self, pose: Pose3) -> int:
         node = self._add_node(pose)
-        body_R_world, covariance = pose.rotation().transpose(), GAUGE_SIGMA**2 * np.eye(6)
-        covariance[:3, :3] = (
-            body_R_world @ np.diag([GAUGE_TILT_SIGMA, GAUGE_TILT_SIGMA, GAUGE_SIGMA]) ** 2 @ body_R_world.T
-        )
-        self._gauges[node] = gtsam.PriorFactorPose3(node, pose, noiseModel.Gaussian.Covariance(covariance))
-        self._new_factors.add(self._gauges[node])
+        self._gauges[node] = gauge(self._poses[node])
         return node
 
     def add_child(self, parent: int, parent_T_child: Pose3) -> int:
@@ -47,15 +67,14 @@ class Solver:
         self._parts.merge(parent, node)
         return node
 
-    def add_between(self, first: int, second: int, first_T_second: UncertainPose, robust: bool) -> None:
-        noise: noiseModel.Base = noiseModel.Gaussian.Covariance(first_T_second.covariance)
-        if robust:
-            noise = noiseModel.Robust.Create(noiseModel.mEstimator.Huber.Create(HUBER_SIGMAS), noise)
-        self.edges.append((first, second, first_T_second))
-        self._add_factor(gtsam.BetweenFactorPose3(first, second, first_T_second.pose, noise))
+    def add_between(self, first: int, second: int, first_T_second: UncertainPose, huber: float | None = None) -> None:
+        self.edges.append(Edge(first, second, first_T_second))
+        self._hubers.append(huber)
+        self.links += huber is not None
+        self._is_settled = False
 
     def add_gravity(self, node: int, up_in_body: Array, sigma: float) -> None:
-        self._add_factor(AttitudeFactor(node, Unit3(UP), noiseModel.Isotropic.Sigma(2, sigma), Unit3(up_in_body)))
+        self._gravity.append(Gravity(node, up_in_body, sigma))
         if not self.knows_gravity(node):
             self._with_gravity.append(node)
 
@@ -70,89 +89,157 @@ class Solver:
         return int(self._parts[node])
 
     def merge(self, first: int, second: int, first_world_T_second_world: Pose3) -> None:
-        """Bring the part of `second` into the frame of `first`'s. A factor must join them before the next update."""
-        values = self._values()
+        """Bring the two parts into one frame. A factor must join them before the next update."""
+        self._leave_isam()
+        if self._parts.subset_size(first) < self._parts.subset_size(second):
+            first, second, first_world_T_second_world = second, first, first_world_T_second_world.inverse()
         for node in self._parts.subset(second):
-            values.update(node, first_world_T_second_world * values.atPose3(node))
+            self._poses[node] = first_world_T_second_world * self._poses[node]
             self._gauges.pop(node, None)
         self._parts.merge(first, second)
-        self._restart(values)
+        self.merges += 1
+        self._stale = True
 
     def expect_a_leap(self) -> None:
         """Have the next update solve in batch, as the new factors will move some nodes far."""
         self._stale = True
 
+    def fork(self) -> "Solver":
+        """Return a copy to try factors on."""
+        twin = copy.copy(self)
+        twin._poses, twin._isam = self.poses(), None
+        twin.edges, twin._hubers, twin._gravity = list(self.edges), list(self._hubers), list(self._gravity)
+        twin._gauges, twin._with_gravity = dict(self._gauges), list(self._with_gravity)
+        twin._parts, twin._paths = copy.deepcopy(self._parts), Paths()
+        return twin
+
+    def start_from(self, poses: list[Pose3]) -> None:
+        self._poses, self._isam, self._stale = poses, None, True
+        self._gauges = {node: gauge(poses[node]) for node in self._gauges}
+
     def update(self) -> None:
         if self._stale:
-            self.converge()
-        elif self._new_factors.size():
-            self._batch_marginals = None
-            try:
-                self._isam.update(self._new_factors, self._new_values)
-                self._isam.calculateEstimatePose3(self.size - 1)  # back-substitution can throw too
-            except RuntimeError:
-                if self._factorisation == "QR":
-                    raise
-                # iSAM2 does not roll back, and only its linearisation point is still sound.
-                values = gtsam.Values(self._isam.getLinearizationPoint())
-                values.insert_or_assign(self._new_values)
-                self._factorisation = "QR"
-                self._restart(values)
-                self.converge()
-            self._new_factors, self._new_values = gtsam.NonlinearFactorGraph(), gtsam.Values()
+            self._solve_free()
+        elif not self._is_settled:
+            self._feed_isam()
+        if self.size - self._first_free > (WHOLE_NODES if self.is_whole else 2 * WINDOW_NODES):
+            self._freeze(self.size - WINDOW_NODES)
 
-    def converge(self) -> None:
-        """Solve in batch, and start iSAM2 afresh from the optimum."""
-        graph = gtsam.NonlinearFactorGraph()
-        for factor in [*self._gauges.values(), *self._factors]:
-            graph.add(factor)
-        settings = gtsam.LevenbergMarquardtParams()
-        settings.setRelativeErrorTol(1e-7)
-        values = gtsam.LevenbergMarquardtOptimizer(graph, self._values(), settings).optimize()
-        self._restart(values)
-        self._new_factors, self._stale = graph, False
-        self.update()
+    def converge(self, effort: float = 1.0) -> None:
+        """Solve the whole graph in batch. With less `effort`, it stops sooner."""
+        self._leave_isam()
+        frozen = self._first_free, self._first_edge, self._first_gravity
+        if self.size <= DIRECT_NODES or self.links <= DIRECT_LINKS:
+            self._first_free = self._first_edge = self._first_gravity = 0
+            self._solve_free(1e-7 if effort == 1 else 1e-3)
+            self._first_free, self._first_edge, self._first_gravity = frozen
+        else:
+            self._poses = self.network().improved(effort)
+            self._stale, self._is_settled = False, True
+
+    def network(self) -> Network:
+        return Network(self.poses(), self.edges, self._hubers, self._gravity, self._gauges)
 
     def pose(self, node: int) -> Pose3:
-        return (
-            self._new_values.atPose3(node) if self._new_values.exists(node) else self._isam.calculateEstimatePose3(node)
-        )
+        if self._isam and self._first_free <= node < self._given[0]:
+            return self._isam.calculateEstimatePose3(node)
+        return self._poses[node]
+
+    def poses(self) -> list[Pose3]:
+        poses = list(self._poses)
+        if self._isam:
+            values = self._isam.calculateEstimate()
+            poses[self._first_free : self._given[0]] = map(values.atPose3, range(self._first_free, self._given[0]))
+        return poses
 
     def relative(self, first: int, second: int) -> UncertainPose:
-        """Return first_T_second of two connected nodes, with its marginal covariance."""
+        """Return first_T_second of two connected nodes, with its marginal covariance or else a bound on that."""
         self.update()
         if first == second:
             return UncertainPose(Pose3(), np.zeros((6, 6)))
+        if self.is_whole:
+            self._feed_isam()
         pose = self.pose(first).between(self.pose(second))
-        joint = self._marginals().jointMarginalCovariance([first, second])
+        if not (self.is_whole and self._isam):
+            return UncertainPose(pose, self._paths.surest(self.edges, first, second).covariance)
+        joint = self._marginals(self._isam).jointMarginalCovariance([first, second])
         covariance = np.block([[joint.at(row, column) for column in (first, second)] for row in (first, second)])
         jacobian = relative_jacobian(pose)
         return UncertainPose(pose, jacobian @ covariance @ jacobian.T)
 
-    def _marginals(self) -> gtsam.ISAM2 | gtsam.Marginals:
+    def _marginals(self, isam: gtsam.ISAM2) -> gtsam.ISAM2 | gtsam.Marginals:
         if ISAM_GIVES_JOINTS:
-            return self._isam
+            return isam
         if self._batch_marginals is None:
-            self._batch_marginals = gtsam.Marginals(self._isam.getFactorsUnsafe(), self._isam.getLinearizationPoint())
+            self._batch_marginals = gtsam.Marginals(isam.getFactorsUnsafe(), isam.getLinearizationPoint())
         return self._batch_marginals
 
     def _add_node(self, pose: Pose3) -> int:
-        self._new_values.insert(self.size, normalised(pose))
         self._parts.add(self.size)
-        self.size += 1
+        self._poses.append(normalised(pose))
+        self._is_settled = False
         return self.size - 1
 
-    def _add_factor(self, factor: gtsam.NonlinearFactor) -> None:
-        self._factors.append(factor)
-        self._new_factors.add(factor)
+    def _feed_isam(self) -> None:
+        everything = self.size, len(self.edges), len(self._gravity)
+        if self._isam and self._given == everything:
+            return
+        node, edge, gravity = self._given if self._isam else (self._first_free, self._first_edge, self._first_gravity)
+        isam, self._batch_marginals = self._isam or _new_isam(self._factorisation), None
+        try:
+            isam.update(graph_of(self._factors(node, edge, gravity)), self._values(node))
+            isam.calculateEstimatePose3(self.size - 1)  # back-substitution can throw too
+        except RuntimeError as error:
+            # iSAM2 does not roll back, and only its linearisation point is still sound.
+            values = isam.getLinearizationPoint()
+            self._poses[self._first_free : node] = map(values.atPose3, range(self._first_free, node))
+            logging.getLogger(__name__).info("iSAM2 failed, so the graph is solved afresh: %s", error)
+            self._isam, self._factorisation = None, "QR"
+            self._solve_free()
+        else:
+            self._isam, self._given = isam, everything
 
-    def _values(self) -> gtsam.Values:
-        values = self._isam.calculateEstimate()
-        values.insert(self._new_values)
+    def _solve_free(self, tolerance: float = 1e-7) -> None:
+        self._leave_isam()
+        graph = graph_of(self._factors(self._first_free, self._first_edge, self._first_gravity))
+        settings, start = gtsam.LevenbergMarquardtParams(), self._values(self._first_free)
+        settings.setRelativeErrorTol(tolerance)
+        settings.setAbsoluteErrorTol(1e-9)
+        values = gtsam.LevenbergMarquardtOptimizer(graph, start, settings).optimize()
+        self._poses[self._first_free :] = map(values.atPose3, range(self._first_free, self.size))
+        self._stale, self._is_settled = False, True
+
+    def _leave_isam(self) -> None:
+        self._poses, self._isam = self.poses() if self._isam else self._poses, None
+
+    def _freeze(self, first_free: int) -> None:
+        self._leave_isam()
+        self._first_free = first_free
+        while self._first_edge < len(self.edges) and max(self.edges[self._first_edge][:2]) < first_free:
+            self._first_edge += 1
+        while self._first_gravity < len(self._gravity) and self._gravity[self._first_gravity].node < first_free:
+            self._first_gravity += 1
+
+    def _values(self, first: int) -> gtsam.Values:
+        values = gtsam.Values()
+        for node in range(first, self.size):
+            values.insert(node, self._poses[node])
         return values
 
-    def _restart(self, values: gtsam.Values) -> None:
-        self._isam, self._new_values, self._stale = _new_isam(self._factorisation), values, True
+    def _factors(self, node: int, edge: int, gravity: int) -> Iterator[gtsam.NonlinearFactor]:
+        """Yield the factors on free nodes, from these gauges, edges and gravities on."""
+        free = self._first_free
+        yield from (prior(root, pose) for root, pose in self._gauges.items() if root >= node)
+        yield from (each.factor() for each in self._gravity[gravity:] if each.node >= free)
+        for each, huber in zip(self.edges[edge:], self._hubers[edge:], strict=True):
+            first, second, measured = each
+            if min(first, second) >= free:
+                yield between(each, huber)
+            elif max(first, second) >= free:
+                frozen, other, measured = (
+                    (first, second, measured) if first < free else (second, first, measured.inverse())
+                )
+                yield prior(other, UncertainPose(self._poses[frozen], FROZEN) * measured, huber)
 
 
 def _new_isam(factorisation: str) -> gtsam.ISAM2:

@@ -7,17 +7,22 @@ from itertools import chain
 import numpy as np
 from gtsam import Pose3
 
-from markerless_slam.core.geometry import UP, UncertainPose, level_rotation, levelled
+from markerless_slam.core.geometry import UP, Array, UncertainPose, level_rotation, levelled
 from markerless_slam.core.records import Blind, Loop, Record, Run, Sequel, Sighting, Step, Verdict, Veto
 from markerless_slam.core.team_file import Team
 from markerless_slam.core.trajectory import Trajectory
 from markerless_slam.graph.assembly import Assembly
-from markerless_slam.graph.links import Link
+from markerless_slam.graph.backlog import Backlog
+from markerless_slam.graph.links import Link, relative
 from markerless_slam.graph.missions import TODAY, Missions
-from markerless_slam.graph.solver import Solver
+from markerless_slam.graph.solver import WHOLE_NODES, Solver
 from markerless_slam.graph.tracks import Anchor, Track
 
 Key = tuple[Run, int]
+CHUNK_NODES = 600  # a large graph is rebuilt in order of time, this many at once
+LATE_GROWTH, REFRESH_GROWTH, REFRESH_EFFORT = 4.0, 1.25, 0.25
+NODES_PER_IDLE_TICK = 200
+TRACK_GAP = 1000
 
 
 class TeamGraph:
@@ -28,6 +33,10 @@ class TeamGraph:
         self.blind_spells: dict[Run, list[Blind]] = defaultdict(list)
         self.cuts: dict[Run, set[float]] = defaultdict(set)
         self.repeated: set[str] = set()  # landmarks of which there are several
+        self.undecided_loops: dict[Key, None] = {}
+        self.frame_changes: list[str] = []
+        self._backlog, self._late_at_tick, self._ticks = Backlog(), 0, 0
+        self._verdict_numbers: dict[Key, int] = {}
         self._sequels: dict[Key, Sequel] = {}
         self._vetoed: set[Key] = set()
         self._team_T_world: dict[int, Pose3] = {}
@@ -51,18 +60,22 @@ class TeamGraph:
     def add(self, record: Record) -> None:
         match fact := record.fact:
             case Step():
-                self._assembly.add_step(record.run, fact, self.cuts[record.run])
+                for step in self._backlog.add(record.run, fact):
+                    self._assembly.add_step(record.run, step, self.cuts[record.run])
             case Sighting() | Loop():
-                self.measurements[record.run, record.sequence] = fact
+                self.measurements[key := (record.run, record.sequence)] = fact
                 if isinstance(fact, Sighting) and fact.target and not fact.unique:
                     self._outdated |= fact.target not in self.repeated
                     self.repeated.add(fact.target)
-            case Verdict() if (key := (record.run, fact.sequence)) in self.measurements:
+                if isinstance(fact, Loop) and key not in self.verdicts:
+                    self.undecided_loops[key] = None
+                self._queue(key)
+            case Verdict() if record.sequence >= self._verdict_numbers.get(key := (record.run, fact.sequence), -1):
                 previous, self.verdicts[key] = self.verdicts.get(key), fact
+                self._verdict_numbers[key] = record.sequence
                 self._outdated |= key in self.used and fact != previous
-                self._waiting.pop(key, None)
-                if self.is_accepted(key) and key not in self.used:
-                    self._waiting[key] = None
+                self.undecided_loops.pop(key, None)
+                self._queue(key)
             case Blind():
                 self.blind_spells[record.run].append(fact)
             case Veto():
@@ -77,24 +90,44 @@ class TeamGraph:
                 self._sort_missions()
 
     def update(self) -> None:
+        # A rebuild for each batch of old steps would make catching up quadratic.
+        late, size = self._backlog.late, self.solver.size
+        self._outdated |= late > 0 and (size + late < CHUNK_NODES or late > LATE_GROWTH * size)
         self._use_waiting()
         while self._outdated:
-            tracks = self.tracks
-            self._start_afresh()
-            for run, track in tracks.items():
-                for step in track.steps:
-                    self._assembly.add_step(run, step, self.cuts[run])
-            self._use_waiting()
+            self._rebuild(early_too=False)
         self.solver.update()
+        if not self.solver.is_whole and self.solver.size > REFRESH_GROWTH * self._size_converged:
+            self._converge(REFRESH_EFFORT)
         self._team_T_world.clear()
 
-    def converge(self) -> None:
+    def tick(self) -> None:
+        """Call this each second. It stops waiting for missing steps, and converges when that costs little."""
+        for run, step in self._backlog.tick():
+            self._assembly.add_step(run, step, self.cuts[run])
+        self._outdated |= 0 < self._backlog.late == self._late_at_tick
+        self._late_at_tick, self._ticks = self._backlog.late, self._ticks + 1
         self.update()
-        self.solver.converge()
+        if self.solver.links > self._links_converged and NODES_PER_IDLE_TICK * self._ticks > self.solver.size:
+            self._converge(1.0 if self.solver.is_whole else REFRESH_EFFORT)
+
+    def converge(self) -> None:
+        if not self._backlog.is_clear:
+            self._rebuild(early_too=True)
+        self.update()
+        self._converge(1.0)
 
     def is_accepted(self, key: Key) -> bool:
-        verdict = self.verdicts.get(key)
+        verdict = self.verdicts.get(key) if key in self.measurements else None
         return bool(verdict and verdict.accepted and key not in self._vetoed and verdict.target not in self.repeated)
+
+    def places(self) -> Array:
+        """Number the nodes along their chains of steps, with a wide gap from one chain to the next."""
+        places, place = -TRACK_GAP * np.arange(1, self.solver.size + 1), 0
+        for track in self.tracks.values():
+            for index, node in enumerate(track.nodes):
+                places[node] = (place := place + (1 if track.is_joined(index) else TRACK_GAP))
+        return places
 
     def link(self, key: Key, target: str | None) -> Link | None:
         """Tie a measurement to the graph, taking a sighting to show `target`, if both of its ends are there."""
@@ -103,10 +136,16 @@ class TeamGraph:
         if isinstance(fact, Loop):
             other = self.anchor(fact.other, fact.other_stamp)
             return Link(fact.stamp, observer, other, fact.body_T_other) if observer and other else None
-        seen = self.locate(target, fact.stamp, self.missions.of(key[0])) if target else None
-        if not (observer and seen):
+        mission = self.missions.of(key[0])
+        seen = self.locate(target, fact.stamp, mission) if target else None
+        if not (observer and seen and target):
             return None
-        link = Link(fact.stamp, observer, seen, fact.body_T_target, fact.oriented)
+        # By its own clock, the target was seen a little earlier or later.
+        tracks = [] if self.is_fixed(target, mission) else self.tracks_of(target, mission)
+        slip = self.team.clock_sigma * next((t.twist(fact.stamp) for t in tracks if t.anchor(fact.stamp)), np.zeros(6))
+        if not fact.oriented:
+            slip[3:] = self.solver.pose(observer.node).between(self.solver.pose(seen.node)).rotation().rotate(slip[3:])
+        link = Link(fact.stamp, observer, seen, fact.body_T_target.widened(np.outer(slip, slip)), fact.oriented)
         return link.position_only() if target in self.unoriented else link
 
     def anchor(self, run: Run, stamp: float) -> Anchor | None:
@@ -149,6 +188,14 @@ class TeamGraph:
         candidates = chain([self._given_origin()], firsts, chains, [self._assembly.survey])
         return Anchor(next(n for n in candidates if n is not None and self.solver.connected(n, node)))
 
+    def frame_name(self, node: int) -> str:
+        """Say what gives the node's frame."""
+        origin = self.origin(node).node
+        for run, track in self.tracks.items():
+            if origin in track.nodes[:1]:
+                return f"the start of {run.robot} at {track.stamps[0]:.0f} s"
+        return next((name for name, each in self.fixed.items() if each == origin), "a point of the map")
+
     def team_T_node(self, node: int) -> Pose3:
         if (part := self.solver.part(node)) not in self._team_T_world:
             self._team_T_world[part] = self._world_T_team(self.origin(node).node).inverse()
@@ -158,7 +205,7 @@ class TeamGraph:
         return self.team_T_node(anchor.node) * anchor.node_T_body.pose
 
     def relative(self, first: Anchor, second: Anchor) -> UncertainPose:
-        return first.node_T_body.inverse() * self.solver.relative(first.node, second.node) * second.node_T_body
+        return relative(self.solver, first, second)
 
     def trajectory(self, robot: str, mission: float = TODAY) -> Trajectory:
         def poses() -> Iterator[tuple[float, Pose3]]:
@@ -194,11 +241,47 @@ class TeamGraph:
         self._outdated |= missions != self.missions
         self.missions = missions
 
+    def _converge(self, effort: float) -> None:
+        self.solver.converge(effort)
+        self._size_converged, self._links_converged, self._ticks = self.solver.size, self.solver.links, 0
+        self._team_T_world.clear()
+
+    def _queue(self, key: Key) -> None:
+        self._waiting.pop(key, None)
+        if self.is_accepted(key) and key not in self.used:
+            self._waiting[key] = None
+
+    def _rebuild(self, early_too: bool) -> None:
+        steps = sorted(self._backlog.everything(early_too), key=lambda e: (self.missions.of(e[0]), e[1].stamp, e[0]))
+        self._start_afresh()
+        if len(steps) <= WHOLE_NODES:
+            for run, step in steps:
+                self._assembly.add_step(run, step, self.cuts[run])
+            self.solver.expect_a_leap()
+        else:
+            self._grow(steps)
+        self._use_waiting()
+
+    def _grow(self, steps: list[tuple[Run, Step]]) -> None:
+        """Solve on the way, since hours of odometry alone are too poor a start."""
+        times = {key: (self.missions.of(key[0]), self.measurements[key].stamp) for key in self._waiting}
+        later, self._waiting = sorted(times, key=times.__getitem__, reverse=True), {}
+        for first in range(0, len(steps), CHUNK_NODES):
+            for run, step in steps[first : first + CHUNK_NODES]:
+                self._assembly.add_step(run, step, self.cuts[run])
+            while later and times[later[-1]] <= (self.missions.of(run), step.stamp):
+                self._waiting[later.pop()] = None
+            self._use_waiting()
+            self.solver.expect_a_leap()
+            self.solver.update()
+        self._waiting |= dict.fromkeys(later)
+
     def _start_afresh(self) -> None:
         """Start from the latest verdicts, since a withdrawn factor may have been all that joined two parts."""
         teams = [self.missions.team(mission) for mission in reversed(self.missions.numbers)]
         self.surveyed = {name: pose for team in teams for name, pose in team.surveyed.items()}
         self._assembly, self._outdated = Assembly(self.surveyed), False
+        self._size_converged = self._links_converged = self._ticks = 0
         self.used: dict[Key, Link] = {}
         self.unoriented: set[str] = set()  # landmarks of which only the position is known
         self._seen_in: dict[float, set[str]] = defaultdict(set)

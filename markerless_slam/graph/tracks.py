@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from gtsam import Pose3
 
-from markerless_slam.core.geometry import UncertainPose, from_row, to_row
+from markerless_slam.core.geometry import Array, UncertainPose, from_row, to_row
 from markerless_slam.core.records import Step
 from markerless_slam.core.trajectory import Trajectory
 
@@ -58,6 +58,11 @@ class Track:
         if stamp not in self._between_knots:
             self._between_knots[stamp] = self._interpolate(stamp, after)
         return self._between_knots[stamp]
+
+    def twist(self, stamp: float) -> Array:
+        """Return the body's mean rates of turn and motion over the step that holds an instant."""
+        step = self.steps[bisect_left(self.stamps, stamp - SAME_INSTANT)]
+        return Pose3.Logmap(step.motion.pose) / (step.stamp - step.start) if step.stamp > step.start else np.zeros(6)
 
     def _interpolate(self, stamp: float, after: int) -> Anchor:
         step = self.steps[after]

@@ -4,13 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
-import gtsam
 import numpy as np
 from gtsam import Pose3
 
 from markerless_slam.core.errors import InputError, reading
 from markerless_slam.core.geometry import UP, Array, UncertainPose, from_row, from_xyz_rpy, isotropic
-from markerless_slam.core.records import AnyFact, Loop, Record, Run, Step, Verdict
+from markerless_slam.core.records import AnyFact, Loop, Record, Run, Step
 from markerless_slam.core.team_file import Team
 from markerless_slam.recordings.recording import RecordSet, read_rows, to_numbers
 
@@ -45,10 +44,9 @@ def read_g2o(path: Path) -> RecordSet:
     for kind, *fields in rows:
         if kind not in ("EDGE_SE3:QUAT", "EDGE_SE2"):
             raise InputError(f"{path}: {kind} is not supported, only EDGE_SE3:QUAT and EDGE_SE2")
-        first, second, *values = to_numbers(path, [fields], 11 if kind == "EDGE_SE2" else 30)[0]
+        values = to_numbers(path, [fields], 11 if kind == "EDGE_SE2" else 30)[0, 2:].tolist()
         with reading(f"{path}: edge {fields[0]} {fields[1]}"):
-            if not 0 <= min(first, second) <= max(first, second) < 2**53:
-                raise ValueError("vertex ids must lie between 0 and 2^53")
+            first, second = map(_vertex, fields[:2])
             if kind == "EDGE_SE2":
                 pose, covariance = (
                     from_xyz_rpy((*values[:2], 0), (0, 0, values[2])),
@@ -57,8 +55,22 @@ def read_g2o(path: Path) -> RecordSet:
                 covariance[PLANAR_AXES] = _covariance(values[3:], 3)
             else:
                 pose, covariance = from_row(values[:7]), _covariance(values[7:], 6)[G2O_ORDER]
-        edges.append((("robot", float(first)), ("robot", float(second)), UncertainPose(pose, covariance)))
-    return _as_records(edges, lambda _, stamp: int(stamp))
+        if first != second:
+            edges.append((first, second, UncertainPose(pose, covariance)))
+    return _as_records(edges, _vertex_id)
+
+
+def _vertex(word: str) -> Vertex:
+    """A GTSAM symbol's letter names a robot."""
+    letter, index = divmod(int(word), 2**56)
+    if not (index < 2**53 and 0 <= letter < 256):
+        raise ValueError("a vertex id must lie between 0 and 2^53, or be a GTSAM symbol")
+    return f"robot{(letter - ord('a')) % 256}" if letter else "robot", float(index)
+
+
+def _vertex_id(run: Run, stamp: float) -> int:
+    number = run.robot.removeprefix("robot")
+    return int(stamp) + ((int(number) + ord("a")) % 256 << 56 if number else 0)
 
 
 def read_robot_graphs(files: list[Path]) -> RecordSet:
@@ -70,18 +82,18 @@ def read_robot_graphs(files: list[Path]) -> RecordSet:
             table = to_numbers(path, rows, len(header))[:, [header.index(name) for name in CSV_COLUMNS]]
             if (table[:, -2:] <= 0).any():
                 raise ValueError("kappa and tau must be positive")
+            if "weight" in header:  # of the edge's information
+                weights = to_numbers(path, rows, len(header))[:, [header.index("weight")]]
+                table = np.hstack([table[:, :-2], table[:, -2:] * weights])[weights[:, 0] > 0]
             # An edge between two robots stands in the files of both.
             for row in map(tuple, table.tolist()):
                 first, second = ((f"robot{robot:.0f}", pose) for robot, pose in (row[0:2], row[2:4]))
-                edges[row] = (
+                edges[row[:11]] = (
                     first,
                     second,
                     UncertainPose(from_row(row[4:11]), isotropic((2 * row[11]) ** -0.5, row[12] ** -0.5)),
                 )
-    return _as_records(
-        list(edges.values()),
-        lambda run, stamp: gtsam.symbol("a", int(stamp)) + (int(run.robot.removeprefix("robot")) << 56),
-    )
+    return _as_records(list(edges.values()), _vertex_id)
 
 
 def _covariance(upper_information: list[float], size: int) -> Array:
@@ -90,12 +102,12 @@ def _covariance(upper_information: list[float], size: int) -> Array:
     values, vectors = np.linalg.eigh(information, UPLO="U")
     if values[-1] <= 0:
         raise ValueError("its information matrix has no positive direction")
-    # Rounding leaves some published matrices slightly indefinite.
-    return (vectors / np.maximum(values, 1e-9 * values[-1])) @ vectors.T
+    # Some published matrices are indefinite. They then say next to nothing in those directions.
+    return (vectors / np.maximum(values, 1e-7 * values[-1])) @ vectors.T
 
 
 def _as_records(edges: list[Edge], vertex_id: Callable[[Run, float], int]) -> RecordSet:
-    """An edge between a robot's consecutive vertices is a step; any other is a loop, taken as given."""
+    """An edge between a robot's consecutive vertices is a step; any other is a loop."""
     by_later: dict[Vertex, list[tuple[Vertex, UncertainPose]]] = defaultdict(list)
     for first, second, motion in edges:
         if first[::-1] > second[::-1]:
@@ -119,5 +131,4 @@ def _as_records(edges: list[Edge], vertex_id: Callable[[Run, float], int]) -> Re
         latest[robot] = stamp
         for (other, other_stamp), motion in (edge for edge in arriving if edge is not chain):
             append(other, Loop(other_stamp, "file", Run(robot, "graph"), stamp, motion))
-            append(other, Verdict(other_stamp, counts[other] - 1, accepted=True))
-    return RecordSet(Team.of_robots(sorted(latest)), records, judged=True, vertex_id=vertex_id)
+    return RecordSet(Team.of_robots(sorted(latest)), records, judged=False, vertex_id=vertex_id)

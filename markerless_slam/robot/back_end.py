@@ -1,5 +1,6 @@
 """The graph unit: the only one that holds the log, the journal and the team graph."""
 
+import logging
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -42,6 +43,7 @@ class BackEnd:
         self._poses: deque[LocalPose] = deque(maxlen=RECENT_POSES)
         self._sequences: dict[int, int] = {}
         self._blind_since: float | None = None
+        self._frame = ""
         list(self._learn(journal.earlier))
         if saved:
             self._start_in(saved)
@@ -63,7 +65,8 @@ class BackEnd:
             case BlobWanted():
                 results = [self._peer.fetch(message.digest)]
             case Tick():
-                results = self._peer.tick()
+                self.graph.tick()
+                results = [*self._peer.tick(), *self._decide()]
             case Picture():
                 self.history.pictures.append(message)
         messages = list(self._learn(results))
@@ -109,14 +112,22 @@ class BackEnd:
                 # This run has not ended, so the teammate has only restarted, and is still in the same mission.
                 yield self._declare(Veto(record.fact.stamp, record.run, record.sequence))
         self.graph.update()
-        while decided := self._judge.next_decision():
-            yield from map(self._declare, decided[1])
-            self.graph.update()
+        yield from self._decide()
         for record in records:
             if isinstance(record.fact, Submap):
                 if record.run == self.run:
                     yield from find_overlaps(self.graph, self.run, record.fact, self.submaps)
                 self.submaps.append((record.run, record.fact))
+
+    def _decide(self) -> Iterator[Packet]:
+        for findings in self._judge.decisions():
+            yield from [self._declare(finding) for _, finding in findings]
+            self.graph.update()
+        if self.run in self.graph.tracks and self.graph.is_placed(node := self.graph.tracks[self.run].nodes[-1]):
+            before, self._frame = self._frame, self.graph.frame_name(node)
+            if before not in ("", self._frame):
+                self.graph.frame_changes.append(f"{self.run.robot}'s team frame moved from {before} to {self._frame}")
+                logging.getLogger(__name__).warning(self.graph.frame_changes[-1])
 
     def _declare(self, finding: Verdict | Veto) -> Packet:
         record, packet = self._peer.publish(finding)

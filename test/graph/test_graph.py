@@ -52,7 +52,7 @@ def decisions(graph, robot):
 
 
 def test_a_tilted_lander_gives_a_level_frame_and_a_sighting_between_knots_merges_maps():
-    graph, online = run(team_of("ab"), a=[sighting("a", "lander", 2.3), sighting("a", "b", 5.6, named=False)])
+    graph, online = run(team_of("ab"), a=[sighting("a", "lander", 2.3), sighting("a", "b", 5.6)])
     assert is_true(graph, "a")
     assert is_true(graph, "b")
     assert 2.3 < online["a"].stamps[0] <= 4 < 5.6 < online["b"].stamps[0] <= 7

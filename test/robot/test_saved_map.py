@@ -32,8 +32,9 @@ def sighting(life, stamp, target):
     return Sighting(stamp, "tag", "", name, UncertainPose(truth(life, stamp).between(pose), SEEN))
 
 
-def loop(life, other):
-    return Loop(5.0, "place", Run(*other), 2.0, UncertainPose(truth(life, 5).between(truth(other, 2)), SEEN))
+def loops(life, other):
+    seen = {stamp: UncertainPose(truth(life, stamp).between(truth(other, 2)), SEEN) for stamp in (4.0, 5.0)}
+    return [Loop(stamp, "place", Run(*other), 2.0, pose) for stamp, pose in seen.items()]
 
 
 def mission(folder, facts, saved=None, without_map=(), driving=None):
@@ -71,12 +72,12 @@ def is_true(back_end, life, world_T_team):
 def test_three_days_share_the_first_ones_frame_and_sightings_keep_to_their_day(tmp_path, without_map):
     first = {"a1": [sighting("a1", 1.0, "lander"), sighting("a1", 3.0, "b1")], "b1": [sighting("b1", 4.0, "c1")]}
     mission(tmp_path / "1", first | {"c1": []})
-    second = {"a2": [loop("a2", "c1"), sighting("a2", 3.0, "b2")], "b2": []}
+    second = {"a2": [*loops("a2", "c1"), sighting("a2", 3.0, "b2")], "b2": []}
     for end in mission(tmp_path / "2", second, tmp_path / "1", without_map).values():
         assert is_true(end, "a2", LANDER)
         assert is_true(end, "b2", LANDER)
         assert end.graph.tracks_of("c") == []
-    assert is_true(mission(tmp_path / "3", {"b3": [loop("b3", "b2")]}, tmp_path / "2")["b3"], "b3", LANDER)
+    assert is_true(mission(tmp_path / "3", {"b3": [*loops("b3", "b2")]}, tmp_path / "2")["b3"], "b3", LANDER)
 
 
 def test_a_robot_that_restarts_from_its_journal_stays_in_its_teammates_mission(tmp_path):
@@ -92,7 +93,7 @@ def test_a_map_that_never_saw_its_reference_keeps_its_own_frame(tmp_path):
     mission(tmp_path / "1", {"a1": []})
     untied = mission(tmp_path / "2", {"b2": [sighting("b2", 1.0, "lander")]}, tmp_path / "1")["b2"].graph
     assert not untied.is_placed(untied.latest("b").node)
-    tied = mission(tmp_path / "3", {"b2": [sighting("b2", 1.0, "lander"), loop("b2", "a1")]}, tmp_path / "1")["b2"]
+    tied = mission(tmp_path / "3", {"b2": [sighting("b2", 1.0, "lander"), *loops("b2", "a1")]}, tmp_path / "1")["b2"]
     assert tied.graph.is_placed(tied.graph.latest("b").node)
     assert is_true(tied, "b2", truth("a1", 0))
 
@@ -108,7 +109,7 @@ def test_the_joint_map_loses_a_teammate_and_keeps_the_ground_and_what_stands_els
     blob = Blob(codec.encode(Cloud(points, np.zeros(points.shape, np.uint8), 0.05, UP)))
     submap = Submap(2.0, blob.digest, np.zeros(3), 5.0)
     mission(tmp_path / "1", {"a1": [sighting("a1", 3.0, "b1"), blob, submap], "b1": []})
-    end = mission(tmp_path / "2", {"b2": [loop("b2", "a1")]}, tmp_path / "1")["b2"]
+    end = mission(tmp_path / "2", {"b2": [*loops("b2", "a1")]}, tmp_path / "1")["b2"]
     (cloud,) = JointMap(end.graph, end.submaps, end.blob).clouds()
     kept = transform(truth("a1", 0), cloud.points)
 
