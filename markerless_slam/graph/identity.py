@@ -62,9 +62,9 @@ def trail_of(links: Sequence[Link], solver: Solver) -> Array:
 
 def is_telling(links: Sequence[Link], solver: Solver) -> bool:
     """Tell whether a trail is too particular for chance. Any robot may stand, or drive straight at a usual speed."""
-    stamps = np.array([link.stamp for link in links]) - links[0].stamp
-    if len(set(stamps)) < LEAST_TRAIL:
+    if len({link.stamp for link in links}) < LEAST_TRAIL:
         return False
+    stamps = np.array([link.stamp for link in links]) - links[0].stamp
     places = np.array([in_world(solver, link.target).translation()[:2] for link in links])
     swerves = np.linalg.norm(places - np.vander(stamps, 2) @ np.polyfit(stamps, places, 1), axis=1)
     sigma = np.sqrt(np.median([link.observer_T_target.covariance.diagonal()[3:].max() for link in links]))

@@ -26,13 +26,13 @@ def solve(
     online: dict[Run, list[tuple[float, Pose3]]] = defaultdict(list)
     for record in records:
         if isinstance(record.fact, Step) and (steps := steps + 1) % steps_per_update == 0:
-            _settle(graph, judge)
+            settle(graph, judge)
         graph.add(record)
         if not judged:
             judge.submit(record)
         if isinstance(record.fact, Step):
             online[record.run] += _believed(graph, record.run, record.fact)
-    _settle(graph, judge, final=True)
+    settle(graph, judge, final=True)
     graph.converge()
     today: dict[str, list[tuple[float, Pose3]]] = defaultdict(list)
     for run, poses in online.items():
@@ -61,7 +61,8 @@ def with_verdicts(team: Team, records: Sequence[Record]) -> list[Record]:
     return judged + vetoes
 
 
-def _settle(graph: TeamGraph, judge: Judge, final: bool = False) -> None:
+def settle(graph: TeamGraph, judge: Judge, final: bool = False) -> None:
+    """Bring the graph up to date, with all verdicts that can be given."""
     graph.update()
     for findings in judge.decisions(final):
         for run, fact in findings:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from gtsam import Pose3
@@ -49,8 +50,9 @@ class Fleet:
         x, y, heading = self.tracks[robot, knot]
         return from_xyz_rpy((x, y, 0), (0, 0, heading))
 
-    def run(self, robot: int) -> Run:
-        return Run(f"rover{robot}", "simulated")
+    @cached_property
+    def runs(self) -> list[Run]:
+        return [Run(name, "simulated") for name in self.team.robots]
 
     def records(self, judged: range | None = None) -> Iterator[Record]:
         """Yield them in order of time. The robots in `judged`, by default all, also accept their measurements."""
@@ -59,7 +61,7 @@ class Fleet:
 
         def record(robot: int, fact: AnyFact) -> Record:
             counts[robot] += 1
-            return Record(self.run(robot), counts[robot] - 1, fact)
+            return Record(self.runs[robot], counts[robot] - 1, fact)
 
         for knot in range(knots):
             yield from (record(robot, self._step(robot, knot, rng)) for robot in range(robots))
@@ -82,7 +84,7 @@ class Fleet:
             gaps[robot] = np.inf
             nearest = int(gaps.argmin())
             is_lander = knot == 0 or length(own) < gaps[nearest]
-            name, seen = ("lander", Pose3()) if is_lander else (self.run(nearest).robot, self.truth(nearest, knot))
+            name, seen = ("lander", Pose3()) if is_lander else (self.runs[nearest].robot, self.truth(nearest, knot))
             metres = length(seen := own.between(seen))
             covariance = isotropic(0.005 + 0.001 * metres, 0.01 + 0.003 * metres)
             yield Sighting(stamp, TAG, self.team.members[name].type, name, _noisy(seen, covariance, rng))
@@ -90,7 +92,7 @@ class Fleet:
             gaps = np.square(self.tracks[:, : knot - RECENT_KNOTS, :2] - own.translation()[:2]).sum(2)
             other, then = map(int, np.unravel_index(gaps.argmin(), gaps.shape))
             seen = own.between(self.truth(other, then))
-            yield Loop(stamp, "place", self.run(other), then * KNOT_SECONDS, _noisy(seen, LOOP, rng))
+            yield Loop(stamp, "place", self.runs[other], then * KNOT_SECONDS, _noisy(seen, LOOP, rng))
 
 
 def _noisy(pose: Pose3, covariance: Array, rng: np.random.Generator) -> UncertainPose:
