@@ -4,7 +4,20 @@ from collections import Counter
 
 from markerless_slam.core.errors import InputError
 from markerless_slam.core.geometry import UncertainPose, angle
-from markerless_slam.core.records import AnyFact, Blind, Loop, Place, Run, Sequel, Sighting, Step, Submap, Verdict, Veto
+from markerless_slam.core.records import (
+    AnyFact,
+    Blind,
+    Join,
+    Loop,
+    Place,
+    Run,
+    Sequel,
+    Sighting,
+    Step,
+    Submap,
+    Verdict,
+    Veto,
+)
 from markerless_slam.team.journal import find_journals, read_journals
 
 
@@ -48,6 +61,8 @@ def _describe(fact: AnyFact) -> str:
             return _name(fact.run) + (" breaks here" if fact.sequence is None else f" #{fact.sequence} is false")
         case Sequel():
             return f"starts in the map of {', '.join(map(_name, fact.runs))}"
+        case Join():
+            return f"{fact.robot} is a {fact.type} of this team"
     return f"dropped, as {fact.cause}"
 
 

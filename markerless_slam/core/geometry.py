@@ -83,10 +83,11 @@ def to_row(pose: Pose3) -> Array:
 
 def from_row(row: Sequence[float] | Array) -> Pose3:
     values = np.asarray(row, dtype=float)
-    length = math.hypot(*values.flat[3:])
-    if values.shape != (7,) or not np.isfinite(values).all() or not 1e-6 < length < math.inf:
+    numbers = values.ravel().tolist()  # far quicker than numpy, for so few
+    length = math.hypot(*numbers[3:])
+    if values.shape != (7,) or not all(map(math.isfinite, numbers)) or not 1e-6 < length < math.inf:
         raise ValueError("a pose needs three finite coordinates and a quaternion that is not zero")
-    x, y, z, w = values[3:] / length
+    x, y, z, w = (number / length for number in numbers[3:])
     return Pose3(Rot3.Quaternion(w, x, y, z), values[:3])
 
 

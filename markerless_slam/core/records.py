@@ -3,9 +3,10 @@
 from typing import Annotated
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from markerless_slam.core.geometry import Array, UncertainPose
-from markerless_slam.core.team_file import Team
+from markerless_slam.core.team_file import Member, MemberType, Name, TagId, Team
 
 
 class Run(Struct, frozen=True, array_like=True, order=True):
@@ -103,13 +104,42 @@ class Sequel(Fact, frozen=True):
     team: Team
 
 
+class Join(Fact, frozen=True):
+    """A mobile member that some teammate's team file lacks. `teammates` are the robots in the owner's file."""
+
+    robot: Name
+    type: Name
+    tag_ids: tuple[TagId, ...]
+    teammates: tuple[Name, ...]
+
+    @classmethod
+    def of(cls, team: Team, robot: str) -> "Join":
+        return cls(0.0, robot, team.members[robot].type, team.members[robot].tag_ids, tuple(team.robots))
+
+    def objection(self, team: Team) -> str | None:
+        """Return why a team that lacks the robot cannot take it in."""
+        if not set(self.teammates).intersection(team.robots):
+            return "the two team files have no robot in common"
+        if self.robot in team.members or (self.type in team.types and team.types[self.type].static):
+            return "its name or type is a static member's"
+        used = [*(member.tag_ids for member in team.members.values()), *(tags.ids for tags in team.loose_tags)]
+        return "its tag ids are in use" if set(self.tag_ids) & set().union(*used) else None
+
+    def added_to(self, team: Team) -> Team:
+        """Return the same team if it has the robot or objects to it. The robot's tags are left out."""
+        if self.robot in team.members or self.objection(team):
+            return team
+        types = team.types | {self.type: team.types.get(self.type, MemberType())}
+        return replace(team, members=team.members | {self.robot: Member(self.type)}, types=types)
+
+
 class Void(Fact, frozen=True):
     """Stands in for a fact that could not be used, so that its run goes on without a gap."""
 
     cause: str
 
 
-AnyFact = Step | Sighting | Place | Submap | Loop | Verdict | Blind | Veto | Sequel | Void
+AnyFact = Step | Sighting | Place | Submap | Loop | Verdict | Blind | Veto | Sequel | Join | Void
 
 
 class Record(Struct, frozen=True, array_like=True, tag="record", tag_field="kind"):

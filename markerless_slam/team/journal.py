@@ -5,46 +5,66 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+from msgspec import Raw, Struct
+
 from markerless_slam.core import codec
 from markerless_slam.core.errors import InputError, reading
 from markerless_slam.core.messages import Blob
-from markerless_slam.core.records import Record
+from markerless_slam.core.records import Join, Record, Run
 from markerless_slam.core.team_file import Team
-from markerless_slam.team.log import Log
 
 FILE_NAME = "journal.db"
-FORMAT = 2  # format 1 has fewer kinds of record, and is read as it is
+FORMAT = 3  # earlier formats have fewer kinds of record and array, and are read as they are
 _SCHEMA = f"""
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = NORMAL;
     BEGIN;
     PRAGMA user_version = {FORMAT};
-    CREATE TABLE team (data BLOB NOT NULL);
-    CREATE TABLE records (arrival INTEGER PRIMARY KEY, data BLOB NOT NULL);
-    CREATE TABLE blobs (digest BLOB PRIMARY KEY, data BLOB NOT NULL);
+    CREATE TABLE IF NOT EXISTS team (data BLOB NOT NULL);
+    CREATE TABLE IF NOT EXISTS records (arrival INTEGER PRIMARY KEY, data BLOB NOT NULL);
+    CREATE TABLE IF NOT EXISTS blobs (digest BLOB PRIMARY KEY, data BLOB NOT NULL);
+    DELETE FROM team;
 """
+
+
+class _Envelope(Struct, frozen=True, array_like=True, tag="record", tag_field="kind"):
+    """A record whose fact stays encoded."""
+
+    run: Run
+    sequence: int
+    fact: Raw
 
 
 class Journal:
     """A new journal, in place of any at `path`, or in memory. With `resume`, one that is there goes on."""
 
     def __init__(self, path: Path | None, team: Team, resume: bool = False) -> None:
-        if path and resume and path.exists():
-            self.earlier = read_journal(path)[1]
-            self._database = sqlite3.connect(path)
-            self._database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
-            return
-        if path:
+        self.earlier: list[Record] = []
+        if path and resume and _was_begun(path):
+            former, self.earlier = read_journal(path)
+            if not (united := _united(team, former)):
+                raise InputError(f"{path}: is of another team than the team file's, so cannot go on")
+            team = united
+        elif path:
             path.parent.mkdir(parents=True, exist_ok=True)
             remove_journal(path)
-        self.earlier = []
         self._database = sqlite3.connect(path or ":memory:")
         self._database.executescript(_SCHEMA)
         self._database.execute("INSERT INTO team VALUES (?)", [codec.encode(team)])
         self.commit()
+        self.earlier_rows = [row for (row,) in self._database.execute("SELECT arrival FROM records ORDER BY arrival")]
 
-    def add_record(self, record: Record) -> None:
-        self._database.execute("INSERT INTO records (data) VALUES (?)", [codec.encode(record)])
+    def add_record(self, record: Record) -> int:
+        return self.add_fact(record.run, record.sequence, Raw(codec.encode(record.fact)))
+
+    def add_fact(self, run: Run, sequence: int, fact: Raw) -> int:
+        """Store a record, and return its row."""
+        data = codec.encode(_Envelope(run, sequence, fact))
+        return self._database.execute("INSERT INTO records (data) VALUES (?)", [data]).lastrowid or 0
+
+    def fact(self, row: int | None) -> Raw:
+        (data,) = self._database.execute("SELECT data FROM records WHERE arrival = ?", [row]).fetchone()
+        return codec.decode(data, _Envelope).fact  # type: ignore[no-any-return]
 
     def add_blob(self, blob: Blob) -> None:
         self._database.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?)", [blob.digest, blob.data])
@@ -82,17 +102,41 @@ def read_journal(path: Path) -> tuple[Team, list[Record]]:
 
 
 def read_journals(paths: list[Path]) -> tuple[Team, list[Record]]:
-    """Return all that the journals of one team hold between them, each record once."""
-    journals, log = [read_journal(path) for path in paths], Log()
-    for path, (team, _) in zip(paths, journals, strict=True):
-        if (team.members.keys(), team.reference) != (journals[0][0].members.keys(), journals[0][0].reference):
+    """Return all that the journals of one team hold between them, each record once, and all who were in it."""
+    team, records = read_journal(paths[0])
+    by_key = {(record.run, record.sequence): record for record in records}
+    for path in paths[1:]:
+        other, records = read_journal(path)
+        if not (united := _united(team, other)):
             raise InputError(f"{path}: is of another team than {paths[0]}")
-    return journals[0][0], [record for _, records in journals for record in records if log.accept(record)]
+        team = united
+        for record in records:
+            by_key.setdefault((record.run, record.sequence), record)
+    for record in by_key.values():
+        if isinstance(record.fact, Join):
+            team = record.fact.added_to(team)
+    return team, list(by_key.values())
 
 
 def read_blobs(path: Path) -> Iterator[Blob]:
     with _opened(path) as database:
         yield from (Blob(data) for (data,) in database.execute("SELECT data FROM blobs"))
+
+
+def _united(team: Team, other: Team) -> Team | None:
+    """Return the team with the other's robots too, if the two differ only in who has joined or left."""
+    for robot in other.robots:
+        team = Join.of(other, robot).added_to(team)
+    is_same = (team.name, team.reference) == (other.name, other.reference) and set(other.robots) <= set(team.robots)
+    return team if is_same else None
+
+
+def _was_begun(path: Path) -> bool:
+    """A robot that was killed as it started leaves a file without tables."""
+    if not path.exists():
+        return False
+    with reading(path, sqlite3.Error), closing(sqlite3.connect(path)) as database:
+        return bool(database.execute("SELECT count(*) FROM sqlite_master").fetchone()[0])
 
 
 @contextmanager

@@ -1,33 +1,31 @@
-"""Every record that a robot holds: its own, and copies of its teammates'."""
+"""Which records a robot holds: its own, and copies of its teammates'. Their bytes stay in the journal."""
 
 from collections import defaultdict
 
-from markerless_slam.core.records import AnyFact, Record, Run
+from markerless_slam.core.records import Run
+from markerless_slam.team.spans import Spans
 
 
 class Log:
-    """Each run's records are held without gaps, so their number says which they are."""
-
     def __init__(self) -> None:
-        self._runs: dict[Run, list[Record]] = defaultdict(list)
+        self.held: dict[Run, Spans] = {}
+        self._rows: dict[Run, dict[int, int]] = defaultdict(dict)
 
-    def append(self, run: Run, fact: AnyFact) -> Record:
-        record = Record(run, self.count(run), fact)
-        self._runs[run].append(record)
-        return record
+    def add(self, run: Run, sequence: int, row: int) -> None:
+        """`row` is where the journal has the record."""
+        self._rows[run][sequence] = row
+        if run not in self.held:
+            self.held[run] = Spans()
+        self.held[run].add(sequence, sequence + 1)
 
-    def accept(self, record: Record) -> bool:
-        """Keep a teammate's record if it is the next of its run. Any other is held already, or will be fetched."""
-        is_next = record.sequence == self.count(record.run)
-        if is_next:
-            self._runs[record.run].append(record)
-        return is_next
+    def row(self, run: Run, sequence: int) -> int | None:
+        return self._rows[run].get(sequence) if run in self._rows else None
+
+    def spans(self, run: Run) -> Spans:
+        return self.held.get(run) or Spans()
 
     def count(self, run: Run) -> int:
-        return len(self._runs.get(run, ()))
+        return len(self._rows.get(run, ()))
 
     def counts(self) -> list[tuple[Run, int]]:
-        return [(run, len(records)) for run, records in self._runs.items()]
-
-    def records(self, run: Run, first: int, limit: int) -> list[Record]:
-        return self._runs.get(run, [])[first : first + limit]
+        return [(run, len(rows)) for run, rows in self._rows.items()]

@@ -1,202 +1,238 @@
 """Catch-up over any broadcast medium that may lose, repeat or reorder packets.
 
-New records go to all. Every second a robot says what it holds; whoever lacks something asks one holder for it.
-A packet is a byte for the version, then MessagePack.
+New records go to all. Every second a robot says some of what it holds; whoever lacks something asks one holder for it.
 """
 
 import logging
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from typing import Annotated
+from collections import Counter, deque
+from collections.abc import Iterator
+from itertools import islice, zip_longest
 
-from msgspec import Meta, Raw, Struct
+from msgspec import Raw
 
 from markerless_slam.core import codec
 from markerless_slam.core.messages import Blob, Packet
-from markerless_slam.core.records import AnyFact, Record, Run, Sequel, Void
+from markerless_slam.core.records import AnyFact, Join, Record, Run, Sequel, Void
 from markerless_slam.core.team_file import Team
+from markerless_slam.team.blobs import BLOBS_PER_REQUEST, WantedBlobs
+from markerless_slam.team.catch_up import MOST_COPIES, RECORDS_PER_REQUEST, CatchUp
+from markerless_slam.team.compact import encode_compactly
 from markerless_slam.team.journal import Journal
 from markerless_slam.team.log import Log
-from markerless_slam.team.validation import check
+from markerless_slam.team.saved_map import SavedMap
+from markerless_slam.team.spans import Spans
+from markerless_slam.team.validation import read_fact
+from markerless_slam.team.wire import BlobData, BlobsWanted, Channel, Holdings, Records, RecordsWanted, Strangers
 
-VERSION = 1
-BYTES_PER_SECOND = 2_000_000  # of answers to teammates' requests
-RECORDS_PER_REPLY, BYTES_PER_REPLY = 200, 200_000
-# Limits far above real use. Records past the rate are not lost: they are fetched later.
-RECORD_BYTES, PACKET_BYTES, RECORDS_PER_SECOND = 1 << 20, 1 << 26, 20_000
-BLOBS_PER_REQUEST = 8
-Count = Annotated[int, Meta(ge=0)]
-
-
-class _Wire(Struct, frozen=True, array_like=True, tag=str.lower):
-    pass
-
-
-class Records(_Wire, frozen=True):
-    """Each is decoded alone, so that a bad one spoils no others."""
-
-    records: list[Raw]
-
-
-class _Envelope(Struct, frozen=True, array_like=True, tag="record", tag_field="kind"):
-    run: Run
-    sequence: Count
-    fact: Raw
-
-
-class Holdings(_Wire, frozen=True):
-    holder: Run
-    counts: list[tuple[Run, Count]]
-
-
-class RecordsWanted(_Wire, frozen=True):
-    holder: Run
-    run: Run
-    first: Count
-
-
-class BlobsWanted(_Wire, frozen=True):
-    digests: list[bytes]
-
-
-class BlobData(_Wire, frozen=True):
-    data: bytes
-
-
-Wire = Records | Holdings | RecordsWanted | BlobsWanted | BlobData
+BYTES_PER_ANSWER, MOST_DEFERRED = 200_000, 8
+RECORDS_PER_SECOND = 20_000  # far above real use; records past it are not lost, but fetched later
+RUNS_PER_HOLDINGS, GREETINGS = 5, 2
+STRANGERS = "records of robots that are not in the team"
 
 
 class Peer:
-    """One robot's end. Its methods return packets to send, and the records and blobs that it has come to hold."""
+    """One robot's end. Its methods return packets to send, and the records and blobs that it has come to hold.
 
-    def __init__(self, run: Run, team: Team, journal: Journal, bytes_per_second: float = BYTES_PER_SECOND) -> None:
-        self.run, self.log, self.journal = run, Log(), journal
+    Each record is returned once, in any order. `team` grows as robots join.
+    """
+
+    def __init__(self, run: Run, team: Team, journal: Journal, bytes_per_second: float | None = None) -> None:
+        self.run, self.team, self.log, self.journal = run, team, Log(), journal
+        self.dropped: Counter[str] = Counter()  # by cause
+        self._channel, self._catch_up, self._blobs = Channel(team.name), CatchUp(run, self.log), WantedBlobs()
         self._robots = set(team.robots)
         self._earlier: set[Run] = set()  # a saved map may hold robots that are not in the team
-        self._wanted: dict[bytes, None] = {}
-        self._asked: dict[Run, tuple[Run, int]] = {}  # the holder that was asked this second, and how many it has
-        self._bytes_per_second = self._allowance = bytes_per_second
+        self._sequels: list[Sequel] = []  # this robot's
+        self._introductions: dict[str, Packet] = {}
+        self._bytes_per_second = self._allowance = bytes_per_second or team.catch_up_bytes_per_second
+        self._untold: deque[Run] = deque()
+        self._deferred: deque[RecordsWanted] = deque(maxlen=MOST_DEFERRED)  # requests that came past the cap
+        self._greetings = 0
         self._taken: Counter[str] = Counter()
-        self.dropped: Counter[str] = Counter()  # by cause
-        for record in journal.earlier:
-            self.log.accept(record)
+        self._sent: Counter[tuple[Run, int] | bytes] = Counter()
+        for row, record in zip(journal.earlier_rows, journal.earlier, strict=True):
+            self._note(record, row)
 
     def publish(self, fact: AnyFact) -> tuple[Record, Packet]:
-        record = self.log.append(self.run, self._usable(self.run, codec.encode(fact)))
-        self._hold(record)
-        return record, _packet(Records([Raw(codec.encode(record))]))
+        sequence = self.log.spans(self.run).end
+        record, data = self._hold(self.run, sequence, Raw(encode_compactly(fact)))
+        return record, self._channel.pack(Records([(self.run, [(sequence, data)])]))
 
-    def adopt(self, record: Record) -> None:
-        """Hold a record of a saved map as if a teammate had sent it."""
-        if self.log.accept(record):
-            self._hold(record)
+    def adopt(self, record: Record) -> bool:
+        """Hold a record of a saved map as if a teammate had sent it, and tell whether it is new."""
+        if is_new := self.log.row(record.run, record.sequence) is None:
+            self._note(record, self.journal.add_record(record))
+        return is_new
+
+    def start_in(self, saved: SavedMap) -> list[Record]:
+        """Return the records that a map adds. Teammates hear of them by catch-up. A resumed journal has them all."""
+        sequel = saved.sequel
+        is_resumed = any((each.mission, each.runs) == (sequel.mission, sequel.runs) for each in self._sequels)
+        records = [] if is_resumed else [self.publish(sequel)[0]]
+        records += filter(self.adopt, saved.records)
+        for blob in saved.blobs():
+            self.journal.add_blob(blob)
+        self.journal.commit()
+        return records
 
     def fetch(self, digest: bytes) -> Blob | Packet:
-        if blob := self.journal.blob(digest):
-            return blob
-        self._wanted[digest] = None
-        return _packet(BlobsWanted([digest]))
+        return self.journal.blob(digest) or self._channel.pack(self._blobs.want(digest))
 
     def tick(self) -> list[Packet]:
-        self._asked.clear()
         self._taken.clear()
+        self._sent.clear()
         self._allowance = min(self._allowance, 0) + self._bytes_per_second
-        packets = [_packet(Holdings(self.run, self.log.counts()))]
-        if again := list(self._wanted)[:BLOBS_PER_REQUEST]:
-            # To the back of the queue, so that an absent robot's blobs do not starve the others.
-            self._wanted.update({digest: self._wanted.pop(digest) for digest in again})
-            packets.append(_packet(BlobsWanted(again)))
-        return packets
+        self._catch_up.tick()
+        deferred = [self._deferred.popleft() for _ in range(len(self._deferred))]
+        answers = [packet for wanted in deferred for packet in self._answer(wanted)]
+        copies = 2 if self._greetings else 1
+        messages = *[self._holdings()] * copies, self._blobs.again()
+        return [*(self._channel.pack(each) for each in messages if each), *answers, *self._requests()]
 
     def receive(self, data: bytes) -> list[Record | Blob | Packet]:
-        if data[:1] != bytes([VERSION]) or len(data) > PACKET_BYTES:
-            self._drop("packets that are too large, or from another version of markerless-slam")
-            return []
         try:
-            message: Wire = codec.decode(data[1:], Wire)
-        except ValueError:
-            self._drop("packets that cannot be read")
+            message = self._channel.unpack(data)
+        except ValueError as error:
+            self._drop(str(error))
             return []
         match message:
             case Records():
-                kept = [record for raw in message.records if (record := self._keep(raw))]
-                # No need to wait a second for the next batch.
-                return [*kept, *self._ask(dict.fromkeys(record.run for record in kept))]
-            case Holdings():
-                lacking = {
-                    run: (message.holder, count)
-                    for run, count in message.counts
-                    if count > self.log.count(run) and run not in self._asked and self._is_foreign(run)
-                }
-                self._asked |= lacking
-                return [*self._ask(lacking)]
+                return [*self._take(message), *self._requests()]
+            case Holdings() if message.holder != self.run:
+                return [*self._compare(message), *self._requests()]
             case RecordsWanted() if message.holder == self.run:
-                return [*self._within_cap(self._batch(message.run, message.first))]
+                return [*self._answer(message)]
             case BlobsWanted():
-                blobs = map(self.journal.blob, message.digests[:BLOBS_PER_REQUEST])
-                return [*self._within_cap(BlobData(blob.data) for blob in blobs if blob)]
-            case BlobData() if (blob := Blob(message.data)).digest in self._wanted:
-                del self._wanted[blob.digest]
+                return [*self._send_blobs(message)]
+            case BlobData() if self._blobs.arrived((blob := Blob(message.data)).digest):
                 self.journal.add_blob(blob)
                 return [blob]
+            case Strangers() if message.holder == self.run:
+                return [*self._introduce(message.robots)]
         return []
 
-    def _ask(self, runs: Iterable[Run]) -> Iterator[Packet]:
-        for run in runs:
-            if run in self._asked and self._asked[run][1] > self.log.count(run):
-                yield _packet(RecordsWanted(self._asked[run][0], run, self.log.count(run)))
+    def _holdings(self) -> Holdings:
+        """Tell of our own run, and of a few others in turn. A robot that has just come in reach hears of all."""
+        others = [run for run in self.log.held if run != self.run]
+        if self._greetings:
+            self._greetings -= 1
+        elif len(others) > RUNS_PER_HOLDINGS:
+            if len(self._untold) < RUNS_PER_HOLDINGS:
+                self._untold.extend([run for run in others if run not in self._untold])
+            others = [self._untold.popleft() for _ in range(RUNS_PER_HOLDINGS)]
+        return Holdings(self.run, [(run, spans.edges) for run in (self.run, *others) if (spans := self.log.spans(run))])
 
-    def _batch(self, run: Run, first: int) -> Iterator[Records]:
-        encoded, size = [], 0
-        for record in self.log.records(run, first, RECORDS_PER_REPLY):
-            encoded.append(Raw(codec.encode(record)))
-            if (size := size + len(encoded[-1])) > min(BYTES_PER_REPLY, self._allowance):
+    def _compare(self, holdings: Holdings) -> Iterator[Packet]:
+        self._hear(holdings.holder)
+        for run, edges in holdings.spans:
+            if run != self.run and self._is_known(run):
+                self._catch_up.offer(holdings.holder, run, Spans(edges))
+        if strangers := {run.robot for run, _ in holdings.spans if run != self.run and not self._is_known(run)}:
+            yield self._channel.pack(Strangers(holdings.holder, sorted(strangers)))
+
+    def _hear(self, holder: Run) -> None:
+        if self._catch_up.hear(holder):
+            self._greetings = GREETINGS
+
+    def _requests(self) -> Iterator[Packet]:
+        return map(self._channel.pack, self._catch_up.requests())
+
+    def _take(self, message: Records) -> Iterator[Record]:
+        for run, facts in message.runs:
+            for sequence, data in facts:
+                if run != self.run and self.log.row(run, sequence) is None and self._admits(run, data):
+                    yield self._hold(run, sequence, data)[0]
+            if message.ticket is None and facts and run != self.run and self._is_known(run):
+                self._hear(run)
+                self._catch_up.offer(run, run, Spans([0, facts[-1][0] + 1]))
+        if message.ticket is not None:
+            self._catch_up.answered(message.ticket)
+
+    def _answer(self, wanted: RecordsWanted) -> Iterator[Packet]:
+        """Take from the runs in turn, newest first. What has just been sent to one robot was heard by all."""
+        if self._allowance <= 0:
+            self._deferred.append(wanted)
+            return
+        asked = {run: Spans(edges) for run, edges in wanted.spans[:RECORDS_PER_REQUEST]}
+        queues = [_keys(run, spans - (spans - self.log.spans(run))) for run, spans in asked.items()]
+        keys = (key for turn in zip_longest(*queues) for key in turn if key)
+        runs: dict[Run, list[tuple[int, Raw]]] = {}
+        room = min(BYTES_PER_ANSWER, self._allowance)
+        for run, sequence in islice(keys, 2 * RECORDS_PER_REQUEST):
+            if room <= 0:
                 break
-        yield Records(encoded)
+            if self._sent[run, sequence] < min(wanted.copies, MOST_COPIES):
+                self._sent[run, sequence] += 1
+                runs.setdefault(run, []).append((sequence, data := self.journal.fact(self.log.row(run, sequence))))
+                room -= len(data) + 4
+        if runs:
+            yield self._charged(Records([(run, facts[::-1]) for run, facts in runs.items()], wanted.ticket))
 
-    def _within_cap(self, answers: Iterator[Wire]) -> Iterator[Packet]:
+    def _send_blobs(self, wanted: BlobsWanted) -> Iterator[Packet]:
+        for digest, robot in wanted.digests[:BLOBS_PER_REQUEST]:
+            is_due = robot in (None, self.run.robot) and self._allowance > 0 and not self._sent[digest]
+            if is_due and (blob := self.journal.blob(digest)):
+                self._sent[digest] += 1
+                yield self._charged(BlobData(blob.data))
+
+    def _charged(self, answer: Records | BlobData) -> Packet:
         """An answer that overdraws this second's allowance is charged to the next. Whoever gets none asks again."""
-        while self._allowance > 0 and (answer := next(answers, None)):
-            packet = _packet(answer)
-            self._allowance -= len(packet.data)
-            yield packet
+        packet = self._channel.pack(answer)
+        self._allowance -= len(packet.data)
+        return packet
 
-    def _keep(self, raw: Raw) -> Record | None:
-        try:
-            envelope: _Envelope = codec.decode(bytes(raw), _Envelope)
-        except ValueError:
-            self._drop("packets that cannot be read")
-            return None
-        run = envelope.run
-        if not self._is_foreign(run) or envelope.sequence != self.log.count(run):
-            return None
+    def _introduce(self, robots: list[str]) -> Iterator[Record | Packet]:
+        for robot in sorted(self._robots.intersection(robots)):
+            if robot not in self._introductions:
+                record, self._introductions[robot] = self.publish(Join.of(self.team, robot))
+                yield record
+            yield self._introductions[robot]
+
+    def _is_known(self, run: Run) -> bool:
+        return run.robot in self._robots or run in self._earlier
+
+    def _admits(self, run: Run, data: Raw) -> bool:
+        if not (self._is_known(run) or self._joins(run, data)):
+            return False
         if self._taken[run.robot] >= RECORDS_PER_SECOND:
             self._drop(f"records of {run.robot!r} past {RECORDS_PER_SECOND} a second")
-            return None
+            return False
         self._taken[run.robot] += 1
-        self._hold(record := self.log.append(run, self._usable(run, bytes(envelope.fact))))
-        return record
+        return True
 
-    def _usable(self, run: Run, data: bytes) -> AnyFact:
+    def _joins(self, run: Run, data: Raw) -> bool:
+        """Of a stranger's records, only one that introduces it is taken."""
+        try:
+            if isinstance(fact := read_fact(data), Join) and fact.robot == run.robot:
+                if not (objection := fact.objection(self.team)):
+                    return True
+                self._drop("introductions that do not fit the team file", f", such as {run.robot}'s, as {objection}")
+                return False
+        except ValueError:
+            pass
+        self._drop(STRANGERS, f", such as {run.robot!r}, unless they introduce themselves")
+        return False
+
+    def _hold(self, run: Run, sequence: int, data: Raw) -> tuple[Record, Raw]:
         """The owner too takes its fact from the bytes, so that all hold exactly the same."""
         try:
-            if len(data) > RECORD_BYTES:
-                raise ValueError("it is too large")
-            check(fact := codec.decode(data, AnyFact))
+            fact = read_fact(data)
         except ValueError as error:
             self._drop(f"records of {run.robot!r} that cannot be used", f", as {error}")
-            return Void(0.0, str(error))
-        return fact  # type: ignore[no-any-return]
+            data = Raw(codec.encode(fact := Void(0.0, str(error)[:200])))
+        self._note(record := Record(run, sequence, fact), self.journal.add_fact(run, sequence, data))
+        return record, data
 
-    def _hold(self, record: Record) -> None:
-        self.journal.add_record(record)
-        if isinstance(record.fact, Sequel):
-            self._earlier.update(record.fact.runs)
-
-    def _is_foreign(self, run: Run) -> bool:
-        if not (is_known := run.robot in self._robots or run in self._earlier):
-            self._drop("records of robots that are not in the team file", f", such as {run.robot!r}")
-        return run != self.run and is_known
+    def _note(self, record: Record, row: int) -> None:
+        self.log.add(record.run, record.sequence, row)
+        self._blobs.note(record)
+        if isinstance(fact := record.fact, Sequel):
+            self._earlier.update(fact.runs)
+            self._sequels += [fact] * (record.run.robot == self.run.robot)
+        elif isinstance(fact, Join) and (team := fact.added_to(self.team)) is not self.team:
+            self.team, self._robots = team, set(team.robots)
+            self.dropped.pop(STRANGERS, None)  # those will be fetched now; another stranger's are counted anew
+            logging.getLogger(__name__).warning("%s has joined the team", fact.robot)
 
     def _drop(self, what: str, detail: str = "") -> None:
         self.dropped[what] += 1
@@ -204,5 +240,5 @@ class Peer:
             logging.getLogger(__name__).warning("dropping %s%s", what, detail)
 
 
-def _packet(message: Wire) -> Packet:
-    return Packet(bytes([VERSION]) + codec.encode(message))
+def _keys(run: Run, spans: Spans) -> Iterator[tuple[Run, int]]:
+    return ((run, sequence) for sequence in spans.descending())

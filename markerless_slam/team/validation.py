@@ -1,15 +1,26 @@
 """What a fact must satisfy beyond its types. Every robot applies the same rules, and so drops the same records."""
 
-from typing import Any
+import math
 
 import numpy as np
+from msgspec import Raw
+from scipy.linalg.lapack import dpotrf
 
+from markerless_slam.core import codec
 from markerless_slam.core.geometry import Array, UncertainPose
 from markerless_slam.core.records import AnyFact, Blind, Loop, Place, Sighting, Step, Submap
 
 MOST_METRES, LATEST_STAMP, LONGEST_NAME = 1e7, 1e11, 200
 LEAST_VARIANCE, MOST_VARIANCE = 1e-14, 1e14
-DIGEST_BYTES = 16
+_LEAST_COVARIANCE = LEAST_VARIANCE * np.eye(6)
+DIGEST_BYTES, RECORD_BYTES = 16, 1 << 20
+
+
+def read_fact(data: Raw) -> AnyFact:
+    """Return the fact in these bytes, or raise ValueError with the cause."""
+    _require(len(data) <= RECORD_BYTES, "it is too large")
+    check(fact := codec.decode(data, AnyFact))
+    return fact  # type: ignore[no-any-return]
 
 
 def check(fact: AnyFact) -> None:
@@ -22,8 +33,10 @@ def check(fact: AnyFact) -> None:
             _require(fact.start <= fact.stamp, "a step ends before it starts")
             _require(fact.up.shape == (3,) and abs(_norm(fact.up) - 1) < 0.01, "up is no unit vector")
             _require(fact.tilt_sigma is None or 0 <= fact.tilt_sigma < MOST_METRES, "tilt_sigma is out of range")
-            _require(fact.path.shape[1:] == (8,) and np.all(np.abs(fact.path) < MOST_METRES), "a path is malformed")
-            _require(np.all(abs(_norm(fact.path[:, 4:]) - 1) < 0.01), "a path's rotation is no unit quaternion")
+            _require(fact.path.shape[1:] == (8,), "a path is malformed")
+            for row in fact.path.tolist():
+                _require(math.hypot(*row) < MOST_METRES, "a path is malformed")
+                _require(abs(math.hypot(*row[4:]) - 1) < 0.01, "a path's rotation is no unit quaternion")
         case Sighting():
             for pose in (fact.body_T_target, *fact.either):
                 _check_pose(pose)
@@ -53,12 +66,13 @@ def _check_pose(uncertain: UncertainPose) -> None:
     _require(covariance.shape == (6, 6) and covariance.dtype == float, "a covariance is not 6x6 numbers")
     largest = np.abs(covariance).max()
     _require(largest < MOST_VARIANCE, "a covariance is out of range")
-    _require(np.abs(covariance - covariance.T).max() <= 1e-9 * largest, "a covariance is not symmetric")
-    _require(np.linalg.eigvalsh(covariance)[0] > LEAST_VARIANCE, "a covariance is not positive definite")
+    is_symmetric = covariance.tobytes() == covariance.T.tobytes()  # the usual case, and much quicker to tell
+    _require(is_symmetric or np.abs(covariance - covariance.T).max() <= 1e-9 * largest, "a covariance is not symmetric")
+    _require(dpotrf(covariance - _LEAST_COVARIANCE)[1] == 0, "a covariance is not positive definite")
 
 
-def _norm(rows: Array) -> Any:
-    return np.linalg.norm(np.clip(rows.astype(float), -MOST_METRES, MOST_METRES), axis=-1)
+def _norm(vector: Array) -> float:
+    return math.hypot(*vector.tolist())
 
 
 def _require(holds: object, cause: str) -> None:

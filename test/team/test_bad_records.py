@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from markerless_slam.core import codec
 from markerless_slam.core.geometry import UncertainPose, from_xyz_rpy, isotropic
 from markerless_slam.core.messages import Packet
-from markerless_slam.core.records import Blind, Loop, Place, Record, Run, Sighting, Submap, Verdict, Veto, Void
+from markerless_slam.core.records import Blind, Loop, Place, Run, Sighting, Submap, Verdict, Veto, Void
 from markerless_slam.core.team_file import Team
 from markerless_slam.robot.back_end import BackEnd
 from markerless_slam.team.journal import Journal, read_journal
-from markerless_slam.team.protocol import VERSION, Records
+from markerless_slam.team.wire import Channel, Records
 
 TEAM, OWN, OTHER = Team.of_robots(["a", "b"]), Run("a", "test"), Run("b", "test")
 STEPS = steps_along([from_xyz_rpy((index, 0, 0)) for index in range(4)])
@@ -23,7 +23,7 @@ SIGHTING = Sighting(1.5, "tag", "robot", "a", AHEAD)
 
 
 def packet(sequence, fact):
-    return bytes([VERSION]) + codec.encode(Records([Raw(codec.encode(Record(OTHER, sequence, fact)))]))
+    return Channel(TEAM.name).pack(Records([(OTHER, [(sequence, Raw(codec.encode(fact)))])])).data
 
 
 def listener(path=None):
