@@ -7,6 +7,8 @@ NAME = "markerless_slam"
 SIM = ["trimesh>=4.6", "yourdfpy", "pycollada", "xacrodoc>=2", "fast-simplification"]
 # torch 2.14 is the last for Python 3.10; the ONNX exporter that we use is deprecated, and may go in any release.
 TRAIN = [*SIM, "torch>=2.14,<2.17", "torchvision", "timm", "safetensors", "onnx", "ultralytics-opencv-headless>=8.4"]
+VIEW = ["rerun-sdk>=0.23"]
+DEV = [*VIEW, "evo", "import-linter>=2.5", "mypy", "playwright", "pytest", "rasterio", "ruff"]
 SHARED = ["launch", "config", *sorted(glob("models/*"))]
 
 setup(
@@ -27,6 +29,8 @@ setup(
     install_requires=[
         "gtsam>=4.3a1",
         "jinja2",
+        "lz4",
+        "mcap>=1.2",
         "msgspec>=0.19",
         "llvmlite",
         "numba>=0.59",
@@ -35,12 +39,15 @@ setup(
         "opencv-python-headless>=4.9,<5",  # 5 has no AKAZE
         "plotly>=5",
         "pupil-apriltags",
+        "pymap3d>=3",
         "pyyaml",
         "rosbags>=0.10.10",
         "scipy>=1.11",
         "small_gicp",
+        "tifffile",
         "tqdm",
+        "zstandard",
     ],
-    extras_require={"sim": SIM, "train": TRAIN, "dev": ["import-linter>=2.5", "mypy", "pytest", "ruff"]},
+    extras_require={"sim": SIM, "train": TRAIN, "view": VIEW, "dev": DEV},
     entry_points={"console_scripts": [f"markerless-slam = {NAME}.cli.main:main"]},
 )
