@@ -28,10 +28,10 @@ def _errors(graph: TeamGraph, fleet: Fleet) -> float:
 def _drive(robots: int, hours: float, seed: int) -> str:
     """The first rover's graph takes each record as it is made, and a tick each second. It judges its own."""
     fleet = Fleet.of(robots, hours, seed)
-    graph, seconds, ticks, clock = TeamGraph(fleet.team), [], [], 0
+    graph, seconds, ticks = TeamGraph(fleet.team), [], []
     judge = Judge(graph)
     for record in fleet.records(judged=range(1, robots)):
-        for clock in range(clock + 1, int(record.fact.stamp) + 1):  # noqa: B020
+        while len(ticks) < record.fact.stamp:
             began = time.process_time()
             graph.tick()
             ticks.append(time.process_time() - began)

@@ -21,7 +21,7 @@ from markerless_slam.graph.tracks import Anchor, Track
 Key = tuple[Run, int]
 CHUNK_NODES = 600  # a large graph is rebuilt in order of time, this many at once
 LATE_GROWTH, REFRESH_GROWTH, REFRESH_EFFORT = 4.0, 1.25, 0.25
-NODES_PER_IDLE_TICK = 200
+NODES_PER_TICK = {True: 200, False: 10}  # which space the batch solves of a whole graph, and of one partly frozen
 TRACK_GAP = 1000
 
 
@@ -108,8 +108,9 @@ class TeamGraph:
         self._outdated |= 0 < self._backlog.late == self._late_at_tick
         self._late_at_tick, self._ticks = self._backlog.late, self._ticks + 1
         self.update()
-        if self.solver.links > self._links_converged and NODES_PER_IDLE_TICK * self._ticks > self.solver.size:
-            self._converge(1.0 if self.solver.is_whole else REFRESH_EFFORT)
+        solver = self.solver
+        if solver.links > self._links_converged and NODES_PER_TICK[solver.is_whole] * self._ticks > solver.size:
+            self._converge(1.0 if solver.is_whole else REFRESH_EFFORT)
 
     def converge(self) -> None:
         if not self._backlog.is_clear:
