@@ -8,7 +8,7 @@ import numpy as np
 from gtsam import Pose3
 
 from markerless_slam.core.geometry import UP, Array, UncertainPose, level_rotation, levelled
-from markerless_slam.core.records import Blind, Loop, Record, Run, Sequel, Sighting, Step, Verdict, Veto
+from markerless_slam.core.records import Blind, Join, Loop, Record, Run, Sequel, Sighting, Step, Verdict, Veto
 from markerless_slam.core.team_file import Team
 from markerless_slam.core.trajectory import Trajectory
 from markerless_slam.graph.assembly import Assembly
@@ -85,6 +85,10 @@ class TeamGraph:
                 else:
                     self._vetoed.add((fact.run, fact.sequence))
                     self._sort_missions()
+            case Join():
+                self.team = fact.added_to(self.team)
+                self.missions = self._missions()
+                self._outdated |= fact.robot in self.fixed  # teammates' sightings of it were taken for a landmark's
             case Sequel():
                 self._sequels[record.run, record.sequence] = fact
                 self._sort_missions()
@@ -237,8 +241,11 @@ class TeamGraph:
     def _first_knot(self, robot: str, mission: float) -> int | None:
         return tracks[0].nodes[0] if (tracks := self.tracks_of(robot, mission)) else None
 
+    def _missions(self) -> Missions:
+        return Missions(self.team, (self._sequels[key] for key in sorted(self._sequels.keys() - self._vetoed)))
+
     def _sort_missions(self) -> None:
-        missions = Missions(self.team, (self._sequels[key] for key in sorted(self._sequels.keys() - self._vetoed)))
+        missions = self._missions()
         self._outdated |= missions != self.missions
         self.missions = missions
 

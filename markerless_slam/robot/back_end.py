@@ -44,9 +44,8 @@ class BackEnd:
         self._sequences: dict[int, int] = {}
         self._blind_since: float | None = None
         self._frame = ""
-        list(self._learn(journal.earlier))
-        if saved:
-            self._start_in(saved)
+        list(self._learn([*journal.earlier, *(self._peer.start_in(saved) if saved else ())]))
+        journal.earlier.clear()
 
     def handle(self, message: Message | Measurement) -> Sequence[Message]:
         results: Sequence[Message] = []
@@ -85,16 +84,6 @@ class BackEnd:
         """Have the coming ticks ask teammates for the submap clouds that this robot lacks."""
         for _, submap in self.submaps:
             self._peer.fetch(submap.cloud)
-
-    def _start_in(self, saved: SavedMap) -> None:
-        """Teammates hear of the sequel by catch-up, and so would one that lacks the map."""
-        sequel, _ = self._peer.publish(saved.sequel)
-        for record in saved.records:
-            self._peer.adopt(record)
-        for blob in saved.blobs():
-            self._journal.add_blob(blob)
-        self._journal.commit()
-        list(self._learn([sequel, *saved.records]))
 
     def _learn(self, results: Sequence[Message]) -> Iterator[Message]:
         """Put the new records among `results` into the graph, and pass on what others need."""
