@@ -15,11 +15,15 @@ from markerless_slam.robot.units import INPUTS, Unit, receivers
 RADIO_DELAY = 0.1
 FRAMES_AHEAD = 40
 
+# Hears a unit's name, the message that it was given and its results.
+Listener = Callable[[str, Message | Measurement, Sequence[Message]], object]
+
 
 class Robot:
     """Units that take nothing but frames work ahead, each in a thread; their results wait for the frame's turn."""
 
-    def __init__(self, front_units: dict[str, Unit], back_end: BackEnd) -> None:
+    def __init__(self, front_units: dict[str, Unit], back_end: BackEnd, listener: Listener | None = None) -> None:
+        self._listener = listener
         self.back_end, self._units = back_end, front_units | {"graph": back_end}
         self._workers = {name: ThreadPoolExecutor(1) for name in front_units if INPUTS[name] == (StereoFrame,)}
         self._prepared: dict[str, deque[Future[Sequence[Message]]]] = {name: deque() for name in self._workers}
@@ -39,9 +43,10 @@ class Robot:
             name, message = queue.popleft()
             if name not in self._units:
                 continue
-            for result in (
-                self._prepared[name].popleft().result() if name in self._workers else self._work(name, message)
-            ):
+            results = self._prepared[name].popleft().result() if name in self._workers else self._work(name, message)
+            if self._listener:
+                self._listener(name, message, results)
+            for result in results:
                 if isinstance(result, Packet):
                     packets.append(result.data)
                 else:

@@ -31,3 +31,10 @@ def declare(commands: Commands) -> None:
         metavar="INPUT",
         help="a g2o file, a journal, or a folder: per-robot graphs, MRCLAM or journals",
     )
+    add(
+        "--without",
+        choices=["landmarks"],
+        action="append",
+        default=[],
+        help="MRCLAM only: use the robots' sightings of each other alone",
+    )
