@@ -13,7 +13,10 @@ from markerless_slam.recordings.planar.log import Log
 from markerless_slam.recordings.planar.network import Measured, Network
 from markerless_slam.recordings.planar.noise import Noise
 
-ROUNDS, NUDGE, DAMPING, PROBES = 15, 1e-4, 0.01, 8
+MOST_ROUNDS = 50
+# How far a round moves the nodes, in metres, once the map is good enough to tell misreads by, and once it is done.
+ROUGH, SETTLED = 0.02, 0.001
+NUDGE, DAMPING, PROBES = 1e-4, 0.01, 8
 TERMS = len(NOMINAL)
 
 
@@ -30,27 +33,33 @@ def calibrate(logs: Mapping[str, Log]) -> dict[str, Calibration]:
     network = Network(logs)
     errors = np.tile(NOMINAL, (len(logs), 1))
     measured = network.measure(errors)
-    noise, prior, random = Noise(network), _prior(len(logs)), np.random.default_rng(0)
+    noise, prior = Noise(network), _prior(len(logs))
     positions, headings = network.first_guess(measured)
     poses = 3 * network.size
     prior_rows = sparse.hstack([sparse.csr_array((len(prior), poses)), sparse.csr_array(prior)])
     damping = np.repeat([DAMPING, 0.0], [poses, errors.size])
     misses = _misses(network, measured, positions, headings)
-    for _ in range(ROUNDS if len(network.targets) else 0):
+    probes = np.random.default_rng(0).choice([-1.0, 1.0], (len(misses), PROBES))
+    is_sifting = False
+    for _ in range(MOST_ROUNDS if len(network.targets) else 0):
         scales = noise.scales(misses)
         jacobian = sparse.diags(scales) @ _jacobian(network, measured, positions, headings, errors)
         solve = factorise(sparse.csr_array(sparse.vstack([jacobian, prior_rows])), damping, 3 * network.knots)
         change = -solve(jacobian.T @ (scales * misses) + prior_rows.T @ prior @ (errors - NOMINAL).ravel())
-        positions = positions + change[0:poses:3] + 1j * change[1:poses:3]
-        headings = headings + change[2:poses:3]
+        shifts = change[0:poses:3] + 1j * change[1:poses:3]
+        positions, headings = positions + shifts, headings + change[2:poses:3]
         errors = errors + change[poses:].reshape(errors.shape)
         measured = network.measure(errors)
         misses = _misses(network, measured, positions, headings)
         # The fit absorbs part of each error. Random errors, put through the same fit, show how much is left.
-        probes = random.choice([-1.0, 1.0], (len(misses), PROBES))
         noise.learn(misses, np.square(probes - jacobian @ solve(jacobian.T @ probes)).mean(1))
+        moved = float(np.std(shifts))
+        if is_sifting and moved < SETTLED:
+            break
+        if is_sifting := is_sifting or moved < ROUGH:
+            noise.sift(misses)
     return {
-        name: Calibration(Errors(*errors[robot].tolist()), *noise.of_robot(robot, misses))
+        name: Calibration(Errors(*errors[robot].tolist()), noise.of_steps(robot, misses), noise.of_bursts(robot))
         for robot, name in enumerate(logs)
     }
 

@@ -1,6 +1,5 @@
-"""The systematic errors of a robot's wheels and camera. Points on the floor are complex numbers: x ahead, y left."""
+"""The systematic errors of a robot's wheels and camera."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +11,16 @@ class Errors(NamedTuple):
     """All zero for a robot that does as it is told and reads true ranges. Scales are logarithms."""
 
     speed_scale: float
+    arc_speed: float  # share of the speed that is gained on any arc, which a base drives in another mode than a line
     turn_drag: float  # share of the speed that is lost, per rad/s
+    silence_drag: float  # share of the speed that is lost while no command comes
     turn_scale: float
     left_turn_excess: float
+    least_turn: float  # rad/s added to any turn, however slight
+    spin_up_loss: float  # share of a rise in the turn rate that is lost at first
+    turn_lag: float  # share of any change in the turn rate that comes late
     veer: float  # radians per metre
+    arc_veer: float  # and what is added to it on an arc
     delay: float  # seconds from a command to the motion
     range_scale: float
     range_offset: float
@@ -32,36 +37,31 @@ class Errors(NamedTuple):
 # Range may be distance or depth, so the guess lies halfway.
 NOMINAL = Errors._make([0.0] * len(Errors._fields))._replace(depth=0.5)
 # Standard deviations about that: of what the team has in common, and of each robot's own part.
-COMMON = Errors(0.1, 1.0, 0.2, 0.02, 0.05, 0.3, 0.1, 0.1, 0.02, 0.5, 0.01, 0.03, 0.03, 0.1, 0.01, 0.05)
-OWN = Errors(0.02, 0.1, 0.05, 0.02, 0.03, 0.05, 0.02, 0.02, 0.03, 0.1, 0.02, 0.02, 0.02, 0.01, 0.01, 0.005)
-
-
-@dataclass(frozen=True)
-class Path:
-    """Dead reckoning, from the origin."""
-
-    stamps: Array
-    positions: Array
-    headings: Array
-
-    def at(self, stamps: Array) -> tuple[Array, Array]:
-        return np.interp(stamps, self.stamps, self.positions), np.interp(stamps, self.stamps, self.headings)
-
-
-def totals(times: Array, rates: Array, stamps: Array) -> Array:
-    """Integrate rates, each of which holds until the next, up to the stamps."""
-    return np.interp(stamps, times, np.concatenate([[0.0], np.cumsum(rates[:-1] * np.diff(times))]))
-
-
-def drive(commands: Array, stamps: Array, errors: Errors) -> Path:
-    """Follow rows of time, speed and turn rate."""
-    times, speeds, turn_rates = commands.T
-    speeds = speeds * np.exp(errors.speed_scale) * (1 - errors.turn_drag * np.abs(turn_rates))
-    turn_rates = turn_rates * np.exp(errors.turn_scale) + errors.left_turn_excess * np.abs(turn_rates)
-    distances = totals(times, speeds, stamps - errors.delay)
-    headings = totals(times, turn_rates, stamps - errors.delay) + errors.veer * distances
-    moves = np.diff(distances) * np.exp(0.5j * (headings[1:] + headings[:-1]))
-    return Path(stamps, np.concatenate([[0], np.cumsum(moves)]), headings)
+SPREADS = {
+    "speed_scale": (0.1, 0.02),
+    "arc_speed": (0.1, 0.01),
+    "turn_drag": (1.0, 0.1),
+    "silence_drag": (0.3, 0.05),
+    "turn_scale": (0.2, 0.02),
+    "left_turn_excess": (0.02, 0.01),
+    "least_turn": (0.02, 0.002),
+    "spin_up_loss": (0.5, 0.05),
+    "turn_lag": (0.5, 0.05),
+    "veer": (0.05, 0.03),
+    "arc_veer": (0.1, 0.01),
+    "delay": (0.3, 0.05),
+    "range_scale": (0.1, 0.02),
+    "range_offset": (0.1, 0.02),
+    "range_slope": (0.02, 0.03),
+    "depth": (0.5, 0.1),
+    "bearing_offset": (0.01, 0.02),
+    "bearing_scale": (0.03, 0.02),
+    "bearing_curve": (0.03, 0.02),
+    "camera_ahead": (0.1, 0.01),
+    "camera_left": (0.01, 0.01),
+    "robot_offset": (0.05, 0.005),
+}
+COMMON, OWN = np.array([SPREADS[name] for name in Errors._fields]).T
 
 
 def locate(ranges: Array, bearings: Array, is_robot: Array, errors: Errors) -> Array:

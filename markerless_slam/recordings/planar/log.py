@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from markerless_slam.core.geometry import Array
-from markerless_slam.recordings.planar.errors import NOMINAL, Errors, Path, drive, locate, totals
+from markerless_slam.recordings.planar.commands import Commands, Path
+from markerless_slam.recordings.planar.errors import NOMINAL, Errors, locate
 
 FRAME_SECONDS, FRAMES_PER_STEP = 0.1, 20
 # How far a reading may lie from the last of its burst: metres, and metres per metre of range.
@@ -32,12 +33,10 @@ class Log:
     """
 
     def __init__(self, commands: Array, readings: Array, names: Sequence[str | None], robots: Sequence[str]) -> None:
-        changes = np.diff(commands[:, 1:], axis=0, prepend=np.nan).any(1)
-        changes[-1] = True
-        self._commands = commands[changes]
         # All robots share the instants of their knots, so that a burst lies close to a knot of its target's too.
         ticks = np.arange(np.ceil(commands[0, 0] / FRAME_SECONDS), np.floor(commands[-1, 0] / FRAME_SECONDS) + 1)
         self.frames = ticks * FRAME_SECONDS
+        self.commands = Commands(commands, self.frames)
         self.knot_frames = np.union1d([0, len(ticks) - 1], np.flatnonzero(ticks % FRAMES_PER_STEP == 0))
         self.knots = self.frames[self.knot_frames]
         self._readings, self._is_robot = readings, np.array([name is None or name in robots for name in names], bool)
@@ -60,22 +59,11 @@ class Log:
         return (points - path.positions[frames]) * np.exp(-1j * path.headings[frames])
 
     def corrected(self, errors: Errors) -> Corrected:
-        path = drive(self._commands, self.frames, errors)
+        path = self.commands.drive(errors)
         positions, headings = path.positions[self.knot_frames], path.headings[self.knot_frames]
         points = self.from_knots(path, self.stamps, self._mean(self._points(path, errors)))
         rays = points - self.from_knots(path, self.stamps, path.at(self.stamps)[0])
         return Corrected(path, np.diff(positions) * np.exp(-1j * headings[:-1]), np.diff(headings), points, rays)
-
-    def efforts(self, starts: Array, ends: Array) -> Array:
-        """Return what the noise of odometry grows with in each span: seconds, metres, radians, changes of turn rate."""
-        times, speeds, turn_rates = self._commands.T
-        changes = np.cumsum(np.abs(np.diff(turn_rates, prepend=turn_rates[0])))
-
-        def until(stamps: Array) -> Array:
-            driven = (totals(times, np.abs(rates), stamps) for rates in (speeds, turn_rates))
-            return np.column_stack([stamps, *driven, changes[np.searchsorted(times[1:], stamps)]])
-
-        return until(ends) - until(starts)
 
     def _points(self, path: Path, errors: Errors) -> Array:
         stamps, ranges, bearings = self._readings.T
@@ -88,7 +76,7 @@ class Log:
     def _find_bursts(self, names: Sequence[str | None]) -> list[list[int]]:
         """Group the readings about one knot that show one thing at one place: they share most of their error."""
         stamps, ranges, _ = self._readings.T
-        points = self._points(drive(self._commands, self.frames, NOMINAL), NOMINAL).tolist()
+        points = self._points(self.commands.drive(NOMINAL), NOMINAL).tolist()
         knots = self.nearest_knots(stamps).tolist()
         groups: dict[tuple[int, str | None], list[list[int]]] = defaultdict(list)
         for index in np.flatnonzero(self.covers(stamps)).tolist():

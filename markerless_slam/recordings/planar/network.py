@@ -54,6 +54,8 @@ class Network:
         own = [nodes[log.nearest_knots(log.stamps)] for log, nodes in zip(self.logs, self.nodes, strict=True)]
         self.observers = np.concatenate(own)[self.used]
         self.watchers = np.repeat(np.arange(len(logs)), [len(log.bursts) for log in self.logs])[self.used]
+        # A barcode that is misread is seldom misread twice in the same way.
+        self.confirmed = np.concatenate([log.sizes > 1 for log in self.logs])[self.used]
 
     def measure(self, errors: Array) -> Measured:
         each = [log.corrected(Errors(*own)) for log, own in zip(self.logs, errors, strict=True)]
@@ -82,7 +84,7 @@ class Network:
             facing[nodes] = np.exp(1j * np.concatenate([[0], np.cumsum(measured.turns[self.drivers == robot])]))
         damping = np.tile([1e-6, PULL_TO_UNIT], self.size)
         for _ in range(START_ROUNDS):
-            tightness = np.sqrt(weights) / (ROUGH_SIGHT * (1 + np.abs(measured.rays)))
+            tightness = np.sqrt(weights) * self.confirmed / (ROUGH_SIGHT * (1 + np.abs(measured.rays)))
             entries: list[Entries] = [
                 (steps, 2 * self.ends + 1, 1 / ROUGH_TURN),
                 (steps, 2 * self.starts + 1, -np.exp(1j * measured.turns) / ROUGH_TURN),

@@ -1,4 +1,4 @@
-"""How noisy steps and bursts are. A variance is a sum of causes, each with a level that the misses reveal."""
+"""How noisy steps and bursts are. A variance is a sum over causes, each with a level that the misses reveal."""
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -7,55 +7,90 @@ from markerless_slam.core.geometry import Array
 from markerless_slam.recordings.planar.log import Log
 from markerless_slam.recordings.planar.network import Network
 
-# Standard deviations to begin with, per root of a second, a metre, a radian, and a change of turn rate by 1 rad/s.
-AHEAD, SIDEWAYS, TURN = (0.002, 0.04, 0.01, 0.01), (0.001, 0.02, 0.005, 0.005), (0.004, 0.06, 0.06, 0.03)
-# For a burst: in any case, for one reading, at a range of 1 m and falling with it, and for a robot as the target.
-RANGE_SHARE, BEARING = (0.03, 0.01, 0.03, 0.03), (0.015, 0.01, 0.01, 0.01)
-TURNING = 0.01  # of bearing, per root of a change of turn rate by 1 rad/s about then
-FREEDOM = 4.0  # of Student's t distribution, whose tails take misread barcodes and slips
-TRUST = 2.0  # in the levels above, counted in measurements
+# Standard deviations to begin with, loose enough for a robot that is not calibrated. A row for each cause.
+STEP_SIGMAS = np.array(
+    [  # ahead, sideways, turn
+        [0.002, 0.001, 0.004],  # a second
+        [0.04, 0.02, 0.06],  # a metre
+        [0.01, 0.005, 0.06],  # a radian
+        [0.01, 0.005, 0.03],  # a change of the turn rate by 1 rad/s
+        [0.1, 0.01, 0.1],  # a metre with no fresh command
+    ]
+)
+BURST_SIGMAS = np.array(
+    [  # range as a share, bearing
+        [0.03, 0.015],  # any burst
+        [0.01, 0.01],  # one reading; more average out
+        [0.03, 0.01],  # a range of 1 m; falls with the range
+        [0.03, 0.01],  # a robot as the target
+        [0.003, 0.01],  # a change of the turn rate by 1 rad/s, about then
+    ]
+)
+TRUST = 2.0  # in those values, counted in measurements
+FREEDOM = 4.0  # of Student's t distribution, whose tails take slips and poor readings
+TAILS = FREEDOM / (FREEDOM - 2)  # its variance over the square of its scale
+MISREAD_DENSITY = 0.1  # of misread barcodes, whose misses spread over about a whole range and a radian
 
 
 class Noise:
-    """Misses come in the order that the calibration gives them."""
+    """Misses come axis by axis: the steps' three, then the bursts' two."""
 
     def __init__(self, network: Network) -> None:
         self._network = network
-        efforts = np.vstack([log.efforts(log.knots[:-1], log.knots[1:]) for log in network.logs])
-        self._sights = np.vstack([_causes(log) for log in network.logs])
-        used = self._sights[network.used]
-        self._causes = block_diag(efforts, efforts, efforts, used[:, :-1], used)
-        self._first = self.levels = np.square([*AHEAD, *SIDEWAYS, *TURN, *RANGE_SHARE, *BEARING, TURNING])
+        steps = np.vstack([_step_causes(log) for log in network.logs])
+        bursts = np.vstack([_burst_causes(log) for log in network.logs])[network.used]
+        self._causes = block_diag(steps, steps, steps, bursts, bursts)
+        self._first = self._levels = np.square([*STEP_SIGMAS.T.flat, *BURST_SIGMAS.T.flat])
+        self._belief = np.concatenate([np.ones(3 * len(steps)), network.confirmed, network.confirmed])
 
     def scales(self, misses: Array) -> Array:
         """Return what to multiply each miss by, to give it its weight in a least-squares fit."""
-        return np.sqrt(self._weights(misses) / (self._causes @ self.levels))
+        return np.sqrt(self._belief * self._weights(misses) / self._variances())
 
     def learn(self, misses: Array, redundancy: Array) -> None:
         """Take a step of restricted maximum likelihood. `redundancy` is the share of its variance left in a miss."""
-        shares = self._causes * self.levels / (self._causes @ self.levels)[:, None]
-        found, expected = np.square(self.scales(misses) * misses) @ shares, redundancy @ shares
-        self.levels = (self.levels * found + TRUST * self._first) / (expected + TRUST)
+        shares = self._causes * self._levels / self._variances()[:, None]
+        found, expected = np.square(self.scales(misses) * misses) @ shares, (self._belief * redundancy) @ shares
+        self._levels = (self._levels * found + TRUST * self._first) / (expected + TRUST)
 
-    def of_robot(self, robot: int, misses: Array) -> tuple[Array, Array]:
-        """Return the variances of the robot's steps and of all its bursts, with or without a known target."""
-        network, tails = self._network, FREEDOM / (FREEDOM - 2)
-        steps = (self._causes @ self.levels / np.minimum(self._weights(misses), 1 / tails))[: 3 * len(network.drivers)]
-        own = _causes(network.logs[robot])
-        bursts = np.column_stack([own[:, :-1] @ self.levels[12:16], own @ self.levels[16:]])
-        return steps.reshape(3, -1).T[network.drivers == robot], tails * bursts
+    def sift(self, misses: Array) -> None:
+        """Believe each burst by the chance that it was read rightly. Until now, the confirmed ones were believed."""
+        first = 3 * len(self._network.drivers)
+        variances = self._variances()[first:].reshape(2, -1)
+        squares = (misses[first:].reshape(2, -1) ** 2 / variances).sum(0)
+        density = (1 + squares / FREEDOM) ** (-1 - FREEDOM / 2) / (2 * np.pi * np.sqrt(variances.prod(0)))
+        self._belief[first:] = np.tile(density / (density + MISREAD_DENSITY), 2)
+
+    def of_steps(self, robot: int, misses: Array) -> Array:
+        """Return the variances of a robot's steps. The back end takes them for Gaussian, so a slip's are wider."""
+        drivers = self._network.drivers
+        variances = self._variances() * np.maximum(TAILS, 1 / self._weights(misses))
+        return variances[: 3 * len(drivers)].reshape(3, -1).T[drivers == robot]
+
+    def of_bursts(self, robot: int) -> Array:
+        """Return the variances of all of a robot's bursts, with or without a known target."""
+        return TAILS * _burst_causes(self._network.logs[robot]) @ self._levels[STEP_SIGMAS.size :].reshape(2, -1).T
+
+    def _variances(self) -> Array:
+        return self._causes @ self._levels
 
     def _weights(self, misses: Array) -> Array:
-        squares = misses**2 / (self._causes @ self.levels)
-        steps, bursts = np.split(squares, [3 * len(self._network.drivers)])
+        steps, bursts = np.split(misses**2 / self._variances(), [3 * len(self._network.drivers)])
         return np.concatenate(
             [
-                np.tile((FREEDOM + size) / (FREEDOM + part.reshape(size, -1).sum(0)), size)
-                for part, size in ((steps, 3), (bursts, 2))
+                np.tile((FREEDOM + axes) / (FREEDOM + squares.reshape(axes, -1).sum(0)), axes)
+                for squares, axes in ((steps, 3), (bursts, 2))
             ]
         )
 
 
-def _causes(log: Log) -> Array:
-    changes = log.efforts(log.stamps - 1, log.stamps + 1)[:, -1]
+def _step_causes(log: Log) -> Array:
+    told = log.commands.between(log.knots[:-1], log.knots[1:])
+    return np.column_stack(
+        [np.diff(log.knots), told.absolute_metres, told.absolute_radians, told.turn_changes, np.abs(told.silent_metres)]
+    )
+
+
+def _burst_causes(log: Log) -> Array:
+    changes = log.commands.between(log.stamps - 1, log.stamps + 1).turn_changes
     return np.column_stack([np.ones(len(log.bursts)), 1 / log.sizes, log.ranges**-2, log.shows_robot, changes])
