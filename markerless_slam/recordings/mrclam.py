@@ -1,5 +1,6 @@
 """The UTIAS MRCLAM data sets: speed commands, and range and bearing to barcodes on robots and landmarks."""
 
+import logging
 import re
 from pathlib import Path
 from statistics import mode
@@ -14,10 +15,12 @@ from markerless_slam.core.trajectory import Trajectory
 from markerless_slam.recordings.planar.calibration import calibrate
 from markerless_slam.recordings.planar.facts import on_floor, sightings_of, steps_of
 from markerless_slam.recordings.planar.log import Log
-from markerless_slam.recordings.recording import RecordSet, Truth, read_table
+from markerless_slam.recordings.recording import RecordSet, Truth, read_rows, to_numbers
 
 ROBOT_SUBJECTS = range(1, 6)  # in every set, whether or not their files are there
-SHORTEST_LOG, LONGEST_SILENCE = 1.0, 600.0  # seconds
+SHORTEST_LOG, LONGEST_LOG = 1.0, 6 * 3600.0  # seconds
+# Beyond these, a column is in other units, or is another column.
+FASTEST_SPEED, FASTEST_TURN, LONGEST_RANGE = 10.0, 2 * np.pi, 100.0
 
 
 def read_mrclam(folder: Path, landmarks: bool = True, identities: bool = True) -> RecordSet:
@@ -52,15 +55,20 @@ def read_logs(folder: Path, landmarks: bool, identities: bool) -> tuple[dict[str
         raise InputError(f"{folder}: holds no Robot1_Odometry.dat")
     robots = {number: f"robot{number}" for number in members.union(ROBOT_SUBJECTS)}
     subjects = _read_barcodes(folder / "Barcodes.dat")
+    for absent in sorted(set(robots) - members):
+        if (folder / f"Robot{absent}_Measurement.dat").exists():
+            logging.getLogger(__name__).warning(
+                "%s: robot %d is left out, as it has no Robot%d_Odometry.dat", folder, absent, absent
+            )
     logs, shown = {}, {}
     for own in sorted(members):
         wanted = members - {own} if identities else set(robots)
         wanted |= set(subjects.values()) - set(robots) if landmarks else set()
-        rows = _in_order(folder / f"Robot{own}_Measurement.dat", 4, may_be_empty=True)
+        commands = _read_commands(folder / f"Robot{own}_Odometry.dat")
+        rows = _read_readings(folder / f"Robot{own}_Measurement.dat", commands[0, 0], commands[-1, 0])
         rows = rows[np.isin(rows[:, 1], [code for code in subjects if subjects[code] in wanted]) & (rows[:, 2] > 0)]
         names = [robots.get(subjects[code], f"landmark {subjects[code]}") for code in rows[:, 1]]
         told = [name if identities or name not in robots.values() else None for name in names]
-        commands = _read_commands(folder / f"Robot{own}_Odometry.dat")
         logs[robots[own]], shown[robots[own]] = Log(commands, rows[:, [0, 2, 3]], told, list(robots.values())), names
     return logs, shown
 
@@ -76,21 +84,54 @@ def _order(log: Log) -> Array:
 
 def _read_barcodes(path: Path) -> dict[float, int]:
     subjects: dict[float, int] = {}
-    for subject, code in read_table(path, 2).tolist():
+    for subject, code in _read_table(path, 2).tolist():
         if subjects.setdefault(code, int(subject)) != subject:
             raise InputError(f"{path}: subjects {subjects[code]} and {subject:g} both have the barcode {code:g}")
     return subjects
 
 
 def _read_commands(path: Path) -> Array:
-    commands = _in_order(path, 3)
-    if np.ptp(commands[:, 0]) < SHORTEST_LOG:
-        raise InputError(f"{path}: covers less than {SHORTEST_LOG:g} s")
-    if (silences := np.diff(commands[:, 0])).max() > LONGEST_SILENCE:
-        raise InputError(f"{path}: has no row for {silences.max():.0f} s after {commands[silences.argmax(), 0]:.3f}")
-    return commands
+    rows = _in_order(path, 3)
+    if not SHORTEST_LOG <= np.ptp(rows[:, 0]) <= LONGEST_LOG:
+        raise InputError(
+            f"{path}: the times go from {rows[0, 0]:.3f} to {rows[-1, 0]:.3f}; "
+            f"they must be in seconds, and span {SHORTEST_LOG:g} s to {LONGEST_LOG / 3600:g} hours"
+        )
+    if (rows[:, 0] % 1 == 0).all() and 2 * len(np.unique(rows[:, 0])) < len(rows):
+        raise InputError(f"{path}: the times have lost their decimals")
+    _require(path, rows, 1, np.abs(rows[:, 1]) <= FASTEST_SPEED, "a speed in m/s")
+    _require(path, rows, 2, np.abs(rows[:, 2]) <= FASTEST_TURN, "a turn rate in rad/s")
+    return rows
+
+
+def _read_readings(path: Path, start: float, end: float) -> Array:
+    rows = _in_order(path, 4, may_be_empty=True) if path.exists() else np.zeros((0, 4))
+    _require(path, rows, 1, rows[:, 1] % 1 == 0, "a barcode")
+    _require(path, rows, 2, rows[:, 2] <= LONGEST_RANGE, "a range in metres")
+    _require(path, rows, 3, np.abs(rows[:, 3]) <= 2 * np.pi, "a bearing in radians")
+    if not ((start <= rows[:, 0]) & (rows[:, 0] <= end)).any():
+        cause = "holds no reading from the time of the odometry" if path.exists() else "no such file"
+        logging.getLogger(__name__).warning("%s: %s, so this robot sees nothing", path, cause)
+    return rows
+
+
+def _require(path: Path, rows: Array, column: int, is_sound: Array, meaning: str) -> None:
+    if not is_sound.all():
+        row = rows[is_sound.argmin()]
+        raise InputError(f"{path}: {row[column]:g} in column {column + 1}, at time {row[0]:.3f}, is not {meaning}")
 
 
 def _in_order(path: Path, columns: int, may_be_empty: bool = False) -> Array:
-    rows = read_table(path, columns, may_be_empty=may_be_empty)
+    rows = _read_table(path, columns, may_be_empty)
     return rows[np.argsort(rows[:, 0], kind="stable")]
+
+
+def _read_table(path: Path, columns: int, may_be_empty: bool = False) -> Array:
+    """Take what spreadsheets export too: quotes, semicolons, and commas between cells or before decimals."""
+    rows = read_rows(path)
+    if rows and re.search('[,;"]', first := " ".join(rows[0])):
+        has_decimal_commas = "." not in first and re.search(r"\d,\d", first)
+        is_split_without = len(re.split(r"[ ;]+", first)) >= columns
+        marks = str.maketrans(',;"', ".  " if has_decimal_commas and is_split_without else "   ")
+        rows = [cells for row in rows if (cells := " ".join(row).translate(marks).split())]
+    return to_numbers(path, rows, columns, may_be_empty)

@@ -17,6 +17,7 @@ MOST_ROUNDS = 50
 # How far a round moves the nodes, in metres, once the map is good enough to tell misreads by, and once it is done.
 ROUGH, SETTLED = 0.02, 0.001
 NUDGE, DAMPING, PROBES = 1e-4, 0.01, 8
+TURN_SCALES, DELAYS = (0.0, -0.15, 0.15, -0.3, 0.3, -0.45, 0.45, -0.6, -0.75), (0.0, 0.2, 0.4)
 TERMS = len(NOMINAL)
 
 
@@ -31,7 +32,7 @@ class Calibration:
 
 def calibrate(logs: Mapping[str, Log]) -> dict[str, Calibration]:
     network = Network(logs)
-    errors = np.tile(NOMINAL, (len(logs), 1))
+    errors = np.tile(_first_errors(network.logs), (len(logs), 1))
     measured = network.measure(errors)
     noise, prior = Noise(network), _prior(len(logs))
     positions, headings = network.first_guess(measured)
@@ -62,6 +63,12 @@ def calibrate(logs: Mapping[str, Log]) -> dict[str, Calibration]:
         name: Calibration(Errors(*errors[robot].tolist()), noise.of_steps(robot, misses), noise.of_bursts(robot))
         for robot, name in enumerate(logs)
     }
+
+
+def _first_errors(logs: list[Log]) -> Errors:
+    """Search for the team's turn scale and delay, as a map that starts with those far off may stay twisted."""
+    trials = [NOMINAL._replace(turn_scale=scale, delay=delay) for scale in TURN_SCALES for delay in DELAYS]
+    return min(trials, key=lambda errors: sum(log.unsteadiness(errors) for log in logs))
 
 
 def _prior(robots: int) -> Array:

@@ -13,6 +13,7 @@ from markerless_slam.recordings.planar.errors import NOMINAL, Errors, locate
 FRAME_SECONDS, FRAMES_PER_STEP = 0.1, 20
 # How far a reading may lie from the last of its burst: metres, and metres per metre of range.
 NAMED_REACH, UNNAMED_REACH = (0.3, 0.1), (0.15, 0.03)
+RECENT_SECONDS, FAR_JUMP = 10.0, 0.5
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,16 @@ class Log:
         points = self.from_knots(path, self.stamps, self._mean(self._points(path, errors)))
         rays = points - self.from_knots(path, self.stamps, path.at(self.stamps)[0])
         return Corrected(path, np.diff(positions) * np.exp(-1j * headings[:-1]), np.diff(headings), points, rays)
+
+    def unsteadiness(self, errors: Errors) -> float:
+        """Sum how far, in radians, each named target seems to jump between its bursts; it needs no map."""
+        points = self._mean(self._points(self.commands.drive(errors), errors))
+        names = np.array([target or "" for target in self.targets], str)
+        order = np.argsort(names, kind="stable")
+        before, after = order[:-1], order[1:]
+        is_pair = (names[before] == names[after]) & (names[after] != "")
+        is_pair &= self.stamps[after] - self.stamps[before] < RECENT_SECONDS
+        return float(np.minimum(np.abs(points[after] - points[before]) / self.ranges[after], FAR_JUMP)[is_pair].sum())
 
     def _points(self, path: Path, errors: Errors) -> Array:
         stamps, ranges, bearings = self._readings.T
