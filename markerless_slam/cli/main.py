@@ -36,6 +36,8 @@ def guarded(work: Callable[[], int | None]) -> int:
     """Return the exit status of `work`, with what users can put right said in one line."""
     # The matrices are small, so more BLAS threads only spin. This must come before NumPy is imported.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # A small file can unpack to gigabytes. OpenCV reads its limit when it is imported.
+    os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", str(8192 * 8192))
     logging.basicConfig(format="markerless-slam: %(message)s")
     try:
         return work() or 0

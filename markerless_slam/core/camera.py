@@ -7,6 +7,8 @@ from msgspec import Struct
 
 from markerless_slam.core.geometry import Array, skew
 
+MOST_PIXELS_A_SIDE = 8192
+
 
 class Camera(Struct, frozen=True, array_like=True):
     width: int
@@ -25,6 +27,10 @@ class Camera(Struct, frozen=True, array_like=True):
         """Read a 3x3 camera matrix or a 3x4 projection matrix."""
         if not (matrix[0, 0] > 0 and matrix[1, 1] > 0 and np.isfinite(matrix).all()):
             raise ValueError("the camera is not calibrated: its focal length is not a positive number")
+        if not 0 < min(width, height) <= max(width, height) <= MOST_PIXELS_A_SIDE:
+            raise ValueError(
+                f"the image size is {width}x{height}, and a side may have 1 to {MOST_PIXELS_A_SIDE} pixels"
+            )
         return cls(width, height, *(float(matrix[index]) for index in [(0, 0), (1, 1), (0, 2), (1, 2)]))
 
     @property
@@ -84,11 +90,12 @@ def look_at(position: Array, target: Array) -> Pose3:
 class Rectifier:
     """Turns the images of a real lens into those of a pinhole camera."""
 
-    def __init__(self, raw_matrix: Array, distortion: Array, rectified_R_raw: Array, camera: Camera) -> None:
+    def __init__(
+        self, raw_matrix: Array, distortion: Array, rectified_R_raw: Array, camera: Camera, fisheye: bool = False
+    ) -> None:
+        make_maps = cv2.fisheye.initUndistortRectifyMap if fisheye else cv2.initUndistortRectifyMap
         size = camera.width, camera.height
-        self._maps = cv2.initUndistortRectifyMap(
-            raw_matrix, distortion, rectified_R_raw, camera.matrix, size, cv2.CV_16SC2
-        )
+        self._maps = make_maps(raw_matrix, distortion, rectified_R_raw, camera.matrix, size, cv2.CV_16SC2)
 
     def __call__(self, image: Array) -> Array:
         return cv2.remap(image, self._maps[0], self._maps[1], cv2.INTER_LINEAR)

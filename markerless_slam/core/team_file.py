@@ -2,29 +2,41 @@
 
 import os
 import re
-from collections.abc import Hashable
+from collections import Counter
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal
 
 import msgspec
-import yaml
 from gtsam import Pose3
 from msgspec import Meta, field
+from msgspec.structs import replace
 
 from markerless_slam.core.errors import InputError, reading
 from markerless_slam.core.geometry import from_xyz_rpy
 from markerless_slam.core.sections import Positive, Section, Triple
 from markerless_slam.core.truth_source import TruthSource
+from markerless_slam.core.yaml_file import Parsed, convert, read_yaml
 
 # A name becomes a ROS namespace and a folder.
 NAME_PATTERN = r"^[A-Za-z][A-Za-z0-9_]{0,63}\Z"
 Name = Annotated[str, Meta(pattern=NAME_PATTERN)]
-TagId = Annotated[int, Meta(ge=0, le=586)]
-Parsed = TypeVar("Parsed")
+TagId = Annotated[int, Meta(ge=0)]
+MOST_MEMBERS = 100
+# How many ids each AprilTag family has.
+TAG_FAMILIES = {
+    "tag36h11": 587,
+    "tag25h9": 35,
+    "tag16h5": 30,
+    "tagStandard41h12": 2115,
+    "tagStandard52h13": 48714,
+    "tagCircle21h7": 38,
+    "tagCircle49h12": 65535,
+    "tagCustom48h12": 42211,
+}
 
 
 class TagMount(Section, frozen=True):
-    """A tag36h11 on a body. Seen upright, its x points right, y up and z out; `size` spans the black square."""
+    """A tag on a body. Seen upright, its x points right, y up and z out; `size` spans the black square."""
 
     size: Positive
     xyz: Triple
@@ -78,6 +90,28 @@ class ImuNoise(Section, frozen=True):
     accelerometer_random_walk: Positive = 1e-3
 
 
+class Link(Section, frozen=True):
+    """A fixed transform, in place of what TF says of `child`."""
+
+    parent: str
+    child: str
+    xyz: Triple = (0.0, 0.0, 0.0)
+    rpy: Triple = (0.0, 0.0, 0.0)
+
+
+class Calibration(Section, frozen=True):
+    """What overrides CameraInfo and TF. With `imu_frame`, the camera hangs on that frame as the files say."""
+
+    files: tuple[str, ...] = ()
+    baseline: Positive | None = None
+    rectified: bool | None = None
+    camera_frame: str | None = None
+    imu_frame: str | None = None
+    links: tuple[Link, ...] = ()
+    acceleration_unit: Literal["m/s^2", "g"] = "m/s^2"
+    rate_unit: Literal["rad/s", "deg/s"] = "rad/s"
+
+
 class Member(Section, frozen=True):
     type: Name
     tag_ids: tuple[TagId, ...] = ()
@@ -86,6 +120,8 @@ class Member(Section, frozen=True):
     imu_noise: ImuNoise = ImuNoise()
     truth: TruthSource | None = None
     clock_offset: Annotated[float, Meta(gt=-1e10, lt=1e10)] = 0.0  # seconds to add to its stamps
+    bags: tuple[str, ...] = ()
+    calibration: Calibration = Calibration()
 
 
 class Team(Section, frozen=True):
@@ -96,8 +132,13 @@ class Team(Section, frozen=True):
     name: Name = "team"  # robots heed only those of their own team
     catch_up_bytes_per_second: Annotated[float, Meta(ge=1e3, le=1e10)] = 2e6
     clock_sigma: Annotated[float, Meta(ge=0, le=10)] = 0.01  # seconds by which two robots' clocks may differ
+    tag_family: str = "tag36h11"
 
     def __post_init__(self) -> None:
+        if len(self.members) > MOST_MEMBERS:
+            raise ValueError(f"has {len(self.members)} members, and the limit is {MOST_MEMBERS}")
+        if self.tag_family not in TAG_FAMILIES:
+            raise ValueError(f"the tag_family {self.tag_family} is none of {', '.join(TAG_FAMILIES)}")
         if self.reference is not None and self.reference not in self.members:
             raise ValueError(f"the reference, {self.reference}, is not a member")
         for name, member in self.members.items():
@@ -109,8 +150,14 @@ class Team(Section, frozen=True):
             raise ValueError("surveyed tags give the team frame, so leave out the reference")
         ids = [tag_id for member in self.members.values() for tag_id in member.tag_ids]
         ids += [tag_id for tags in self.loose_tags for tag_id in tags.ids]
-        if repeated := {tag_id for tag_id in ids if ids.count(tag_id) > 1}:
+        if repeated := [tag_id for tag_id, count in Counter(ids).items() if count > 1]:
             raise ValueError(f"tag id {min(repeated)} is used twice")
+        owned = [(name, member.tag_ids) for name, member in self.members.items()]
+        for owner, own in *owned, *(("loose_tags", tags.ids) for tags in self.loose_tags):
+            if max(own, default=0) >= (count := TAG_FAMILIES[self.tag_family]):
+                raise ValueError(
+                    f"{owner}: tag id {max(own)} is not in {self.tag_family}, whose ids end at {count - 1}"
+                )
 
     @classmethod
     def of_robots(cls, names: list[str]) -> "Team":
@@ -126,13 +173,9 @@ class Team(Section, frozen=True):
                 content[key] = {name: _read_entry(path, name, entry, section) for name, entry in entries.items()}
         content["loose_tags"] = content.get("loose_tags") or ()
         with reading(path):
-            team = msgspec.convert(content, cls, strict=False)
+            team = convert(content, cls)
         if not team.robots:
             raise InputError(f"{path}: every member is static")
-        for name, kind in team.types.items():
-            if kind.model and "/" in kind.model:
-                folder = (path.parent / os.path.expanduser(kind.model)).resolve()
-                team.types[name] = msgspec.structs.replace(kind, model=str(folder))
         return team
 
     @classmethod
@@ -166,21 +209,31 @@ def _read_entry(path: Path, name: Any, entry: Any, section: type[Section]) -> Se
         if not (isinstance(name, str) and re.match(NAME_PATTERN, name)):
             raise ValueError("a name is a letter, then up to 63 letters, digits or _")
         given = msgspec.convert(entry or {}, dict[str, Any])
-        return msgspec.convert({key: value for key, value in given.items() if value is not None}, section, strict=False)
+        parsed = convert({key: value for key, value in given.items() if value is not None}, section)
+    return _located(parsed, path.parent)
 
 
-class _Loader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        """PyYAML would silently drop the first of two members with one name."""
-        keys = [key.value for key, _ in node.value]
-        if repeated := [key for key in keys if keys.count(key) > 1]:
-            raise ValueError(f"{repeated[0]} is given twice in the block at line {node.start_mark.line + 1}")
-        return super().construct_mapping(node, deep)
+def _located(section: Parsed, folder: Path) -> Parsed:
+    """Return the section with its paths, which start at the team file's folder, made absolute."""
+
+    def locate(path: str) -> str:
+        return str((folder / os.path.expanduser(path)).resolve())
+
+    if isinstance(section, MemberType) and section.model and "/" in section.model:
+        return replace(section, model=locate(section.model))
+    if isinstance(section, Member) and section.calibration.files:
+        files = tuple(map(locate, section.calibration.files))
+        noise = _noise_in(files) if section.imu_noise == ImuNoise() else section.imu_noise
+        return replace(section, calibration=replace(section.calibration, files=files), imu_noise=noise)
+    return section
 
 
-def read_yaml(path: Path, expected: type[Parsed]) -> Parsed:
-    with reading(path, yaml.YAMLError, RecursionError):
-        if not (text := path.read_bytes()).strip():
-            raise InputError(f"{path}: the file is empty")
-        # Not strict, because YAML reads 2e-4 as text.
-        return msgspec.convert(yaml.load(text, _Loader), expected, strict=False)
+def _noise_in(files: tuple[str, ...]) -> ImuNoise:
+    """A robot need not hold its teammates' files, so one that is absent is left for its own robot to miss."""
+    for path in map(Path, files):
+        if path.suffix.lower() in (".yaml", ".yml") and path.exists():
+            content = read_yaml(path, dict[str, Any])
+            with reading(path):
+                if "gyroscope_noise_density" in (imu := content.get("imu0", content)):
+                    return convert({key: imu[key] for key in ImuNoise.__struct_fields__}, ImuNoise)
+    return ImuNoise()

@@ -1,5 +1,6 @@
 """Image files."""
 
+import re
 from pathlib import Path
 
 import cv2
@@ -13,8 +14,13 @@ SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".pgm", ".ppm")
 
 
 def decode_image(data: bytes | Array, flags: int = cv2.IMREAD_ANYCOLOR) -> Array:
-    """Return 8-bit grey or BGR."""
-    image = cv2.imdecode(np.frombuffer(data, np.uint8), flags | cv2.IMREAD_IGNORE_ORIENTATION) if len(data) else None
+    """Return 8-bit grey or BGR, unless `flags` say otherwise."""
+    try:
+        flags |= cv2.IMREAD_IGNORE_ORIENTATION
+        image = cv2.imdecode(np.frombuffer(data, np.uint8), flags) if len(data) else None
+    except cv2.error as error:
+        is_large = "CV_IO_MAX_IMAGE" in str(error)
+        raise ValueError("the image has more than 8192x8192 pixels" if is_large else "not a readable image") from error
     if image is None:
         raise ValueError("not a readable image")
     return image
@@ -31,14 +37,15 @@ def list_images(folder: Path, pattern: str = "*") -> list[Path]:
     paths = sorted(p for p in folder.glob(pattern) if p.suffix.lower() in SUFFIXES and not p.name.startswith("."))
     if not paths:
         raise InputError(f"{folder}: holds no images")
-    # Text order would put 10.png before 2.png.
-    return sorted(paths, key=lambda path: int(path.stem)) if all(path.stem.isdecimal() for path in paths) else paths
+    return sorted(paths, key=natural_order)
 
 
-def read_sized(path: Path, camera: Camera) -> Array:
-    image = read_image(path)
-    with reading(path):
-        return checked_size(image, camera)
+def natural_order(path: Path) -> list[str | float]:
+    """Text order would put frame_10 before frame_2. A name that is one decimal number is a time."""
+    if re.fullmatch(r"\d+(\.\d+)?", path.stem):
+        return [str(path.parent), float(path.stem)]
+    parts = re.split(r"(\d+)", path.name)
+    return [str(path.parent), 0, *(int(part) if index % 2 else part for index, part in enumerate(parts))]
 
 
 def checked_size(image: Array, camera: Camera) -> Array:

@@ -5,10 +5,11 @@ from pathlib import Path
 
 from markerless_slam.core.errors import InputError
 from markerless_slam.core.team_file import Team
-from markerless_slam.recordings.bags import is_bag, read_bags
+from markerless_slam.recordings.bags import read_bags
 from markerless_slam.recordings.euroc import read_euroc
 from markerless_slam.recordings.kitti import read_kitti
 from markerless_slam.recordings.recording import Recording, Truth, read_tum
+from markerless_slam.recordings.storage.files import find_bags
 
 
 def open_recording(paths: Sequence[Path], team_file: Path | None) -> Recording:
@@ -17,18 +18,19 @@ def open_recording(paths: Sequence[Path], team_file: Path | None) -> Recording:
         if not path.exists():
             raise InputError(f"{path}: no such file or folder")
     team = Team.load(team_file) if team_file else None
-    if all(_is_data_set(path) for path in paths):
+    if all(is_data_set(path) for path in paths):
         return _read_data_sets(paths, team, team_file)
 
     bags: list[Path] = []
     for path in paths:
-        found = [path] if is_bag(path) else sorted(filter(is_bag, path.glob("*")))
-        if not found:
+        if not (found := find_bags(path)):
             raise InputError(f"{path}: neither a bag, a folder of bags, nor a EuRoC or KITTI folder")
         bags += found
     if team is None:
         if not (paths[0] / "team.yaml").exists():
-            raise InputError(f"{paths[0]}: bags need a team file; give it with --team")
+            raise InputError(
+                f"{paths[0]}: bags need a team file; draft one with `markerless-slam init`, and give it with --team"
+            )
         team = Team.load(paths[0] / "team.yaml")
     files = {name: paths[0] / "truth" / f"{name}.tum" for name in team.members}
     tracks = {name: read_tum(file) for name, file in files.items() if file.exists()}
@@ -37,8 +39,10 @@ def open_recording(paths: Sequence[Path], team_file: Path | None) -> Recording:
     return read_bags(bags, team, Truth(tracks, origin is not None and abs(origin.positions[0]).max() < 1e-4))
 
 
-def _is_data_set(path: Path) -> bool:
-    return any((path / name).exists() for name in ("mav0", "cam0", "image_0"))
+def is_data_set(path: Path) -> bool:
+    return any((path / name).exists() for name in ("mav0/cam0/data.csv", "cam0/data.csv", "image_0")) or (
+        any((path / name).exists() for name in ("mav0", "cam0")) and not find_bags(path)
+    )
 
 
 def _read_data_sets(paths: Sequence[Path], team: Team | None, team_file: Path | None) -> Recording:

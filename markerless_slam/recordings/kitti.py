@@ -6,14 +6,15 @@ from pathlib import Path
 
 from gtsam import Pose3
 
-from markerless_slam.core.camera import Camera
 from markerless_slam.core.errors import InputError, reading
 from markerless_slam.core.geometry import from_matrix
 from markerless_slam.core.measurements import StereoFrame
 from markerless_slam.core.team_file import Team
 from markerless_slam.core.trajectory import Trajectory
-from markerless_slam.recordings.images import list_images, read_image, read_sized
-from markerless_slam.recordings.recording import Recording, Truth, read_rows, read_table, to_numbers
+from markerless_slam.recordings.calibration import read_calibration
+from markerless_slam.recordings.images import list_images, read_image
+from markerless_slam.recordings.lenses import StereoCamera
+from markerless_slam.recordings.recording import Recording, Truth, read_table
 
 
 def read_kitti(folder: Path, robot: str) -> Recording:
@@ -23,15 +24,13 @@ def read_kitti(folder: Path, robot: str) -> Recording:
         raise InputError(f"{folder}: {len(stamps)} times, but {len(lefts)} left and {len(rights)} right images")
     height, width = read_image(lefts[0]).shape[:2]
     with reading(calibration := folder / "calib.txt"):
-        entries = {row[0].rstrip(":"): row[1:] for row in read_rows(calibration)}
-        left, right = to_numbers(calibration, [entries["P0"], entries["P1"]], 12).reshape(2, 3, 4)
-        camera = Camera.from_matrix(width, height, left)
-        if (baseline := (left[0, 3] - right[0, 3]) / camera.fx) <= 0:
-            raise ValueError("P1 is not to the right of P0")
+        left, right = read_calibration([calibration]).sized_lenses(width, height)
+        stereo = StereoCamera(left, right)
 
     def frames() -> Iterator[StereoFrame]:
-        for stamp, *paths in zip(stamps, lefts, rights, strict=True):
-            yield StereoFrame(stamp, camera, baseline, Pose3(), *(partial(read_sized, path, camera) for path in paths))
+        for stamp, left, right in zip(stamps, lefts, rights, strict=True):
+            loaders = partial(stereo.left.read, left), partial(stereo.right.read, right)
+            yield StereoFrame(stamp, stereo.camera, stereo.baseline, Pose3(), *loaders)
 
     truth = {}
     if (folder / "poses.txt").exists():

@@ -3,13 +3,15 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from markerless_slam.core.camera import Camera, Rectifier
 from markerless_slam.core.errors import InputError, reading
 from markerless_slam.core.geometry import Array
-from markerless_slam.recordings.euroc import read_yaml_mapping
+from markerless_slam.core.yaml_file import read_yaml
+from markerless_slam.recordings.calibration import read_calibration
 from markerless_slam.recordings.images import checked_size, list_images, read_image
 
 
@@ -23,6 +25,7 @@ class Photo:
     matrix: Array
     distortion: Array
     size: tuple[int, int] | None = None
+    is_fisheye: bool = False
 
     def load(self) -> tuple[Array, Camera]:
         image = read_image(self.path)
@@ -30,8 +33,8 @@ class Photo:
             width, height = self.size or (image.shape[1], image.shape[0])
             camera = Camera.from_matrix(width, height, self.matrix)
             checked_size(image, camera)
-        if self.distortion.any():
-            image = Rectifier(self.matrix, self.distortion, np.eye(3), camera)(image)
+        if self.distortion.any() or self.is_fisheye:
+            image = Rectifier(self.matrix, self.distortion, np.eye(3), camera, self.is_fisheye)(image)
         return image, camera
 
 
@@ -60,20 +63,15 @@ def list_photos(path: Path, camera_file: Path | None) -> list[Photo]:
     ]
 
 
-def _read_camera(path: Path) -> tuple[Array, Array, tuple[int, int]]:
-    """Read BOP's camera.json, or the YAML that ROS's camera_calibration writes."""
-    content = read_yaml_mapping(path)
+def _read_camera(path: Path) -> tuple[Array, Array, tuple[int, int], bool]:
+    """Read BOP's camera.json, or the first camera of a calibration file."""
+    content = read_yaml(path, dict[str, Any])
     with reading(path):
-        if "camera_matrix" not in content:
+        if path.suffix.lower() == ".json" or "fx" in content:
             fx, fy, cx, cy = (float(content[name]) for name in ("fx", "fy", "cx", "cy"))
-            return (
-                np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]]),
-                np.zeros(5),
-                (int(content["width"]), int(content["height"])),
-            )
-        if content.get("distortion_model", "plumb_bob") not in ("plumb_bob", "rational_polynomial"):
-            raise ValueError(f"the distortion model {content['distortion_model']} is not supported")
-        matrix, distortion = (
-            np.array(content[name]["data"], float) for name in ("camera_matrix", "distortion_coefficients")
-        )
-        return matrix.reshape(3, 3), distortion, (int(content["image_width"]), int(content["image_height"]))
+            size = int(content["width"]), int(content["height"])
+            return np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]]), np.zeros(5), size, False
+        if not (lenses := read_calibration([path]).lenses):
+            raise ValueError("describes no camera")
+        camera = lenses[0].camera
+        return camera.matrix, lenses[0].coefficients, (camera.width, camera.height), lenses[0].is_fisheye

@@ -1,166 +1,246 @@
 """From ROS messages to measurements. rclpy's and rosbags' classes have the same fields, so both come here."""
 
-from collections import deque
+import math
+from collections import Counter, deque
 from functools import partial
+from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 from gtsam import Pose3, Rot3
 
-from markerless_slam.core.camera import Camera, Rectifier
-from markerless_slam.core.errors import reading
-from markerless_slam.core.geometry import Array
+from markerless_slam.core.errors import InputError, reading
+from markerless_slam.core.geometry import GRAVITY, Array, angle
 from markerless_slam.core.measurements import Imu, Measurement, StereoFrame, Wheels
 from markerless_slam.core.team_file import Team
-from markerless_slam.recordings.images import checked_size, decode_image
-from markerless_slam.recordings.transforms import TransformTree, frame_of, stamp_of
+from markerless_slam.recordings.calibration import read_calibration
+from markerless_slam.recordings.lenses import Lens, StereoCamera, View
+from markerless_slam.recordings.mounting import Mounting
+from markerless_slam.recordings.pixels import bits_used, is_whole, pixels_of
+from markerless_slam.recordings.transforms import child_of, frame_of, stamp_of
 
-STEREO_TOLERANCE = 0.005
+STEREO_TOLERANCE = 0.01
 TF_PATIENCE = 0.5
 QUEUE = 30
-# Channels, and the conversion to grey or BGR.
-ENCODINGS = {
-    "mono8": (1, None),
-    "8UC1": (1, None),
-    "bgr8": (3, None),
-    "rgb8": (3, cv2.COLOR_RGB2BGR),
-    "bgra8": (4, cv2.COLOR_BGRA2BGR),
-    "rgba8": (4, cv2.COLOR_RGBA2BGR),
-}
+IMU_MOVED_RADIANS = 0.02
+RAW_DISTORTION = 0.03  # a calibration of rectified images finds less than this in k1
+SIDES = "left", "right"
 
 
 def topic_roles(team: Team, robot: str) -> dict[str, str]:
     """Return what each topic that a robot may use carries: a field of Topics, `tf` or `tf_static`."""
     topics, roles = team.members[robot].topics, {}
     for role in topics.__struct_fields__:
-        name = getattr(topics, role)
-        name = name if name.startswith("/") else f"/{robot}/{name}"
-        roles[name] = role
-        if role.endswith("image"):
-            roles[f"{name}/compressed"] = role
+        if name := getattr(topics, role):
+            name = name if name.startswith("/") else f"/{robot}/{name}"
+            roles[name] = role
+            if role.endswith("image") and not name.endswith("/compressed"):
+                roles[f"{name}/compressed"] = role
     return roles | {f"{prefix}/{role}": role for prefix in ("", f"/{robot}") for role in ("tf", "tf_static")}
 
 
-class _Lens:
-    def __init__(self, info: Any, is_rectified: bool) -> None:
-        # ROS 1 has these fields in capitals.
-        d, k, r, p = (np.array(getattr(info, name if hasattr(info, "k") else name.upper()), float) for name in "dkrp")
-        self.frame, self.camera = frame_of(info), Camera.from_matrix(info.width, info.height, p.reshape(3, 4))
-        self.offset = -p[3] / p[0]
-        self.frame_T_camera, self._rectify = Pose3(), None
-        k, r = k.reshape(3, 3), r.reshape(3, 3) if r.any() else np.eye(3)
-        if not is_rectified and (d.any() or not np.allclose(r, np.eye(3)) or not np.allclose(k, self.camera.matrix)):
-            if info.distortion_model not in ("plumb_bob", "rational_polynomial"):
-                raise ValueError(
-                    f"the distortion model {info.distortion_model!r} is not supported; use rectified images"
-                )
-            self.frame_T_camera = Pose3(Rot3.ClosestTo(r.T), np.zeros(3))
-            self._rectify = Rectifier(k, d, r, self.camera)
-
-    def load(self, message: Any, origin: str) -> Array:
-        with reading(f"{origin} at {stamp_of(message):.3f} s"):
-            image = checked_size(_pixels(message), self.camera)
-        return self._rectify(image) if self._rectify else image
+def is_rectified_name(topic: str) -> bool:
+    return "rect" in topic.removesuffix("/compressed").rpartition("/")[2].replace("unrect", "")
 
 
 class SensorDecoder:
+    """Measurements are stamped by the cameras' clock."""
+
     def __init__(self, team: Team, robot: str, origin: str = "") -> None:
         member = team.members[robot]
-        self._topics, self._origin, self._roles = member.topics, origin, topic_roles(team, robot)
-        self._body_frames = (
-            [member.body_frame.lstrip("/")] if member.body_frame else [f"{robot}/base_link", "base_link"]
+        self._settings = member.calibration
+        self._origin, self._roles = origin, topic_roles(team, robot)
+        self._topics = {role: topic for topic, role in reversed(self._roles.items())}
+        if not {"left_image", "right_image"} <= self._topics.keys():
+            raise InputError(f"{robot} needs two topics, as its left_image and right_image")
+        image_topics = [self._topics[f"{side}_image"].removesuffix("/compressed") for side in SIDES]
+        self._rig = read_calibration([Path(file) for file in self._settings.files])
+        self._rig.choose(image_topics)
+        if len(self._rig.lenses) == 1:
+            raise InputError(f"{', '.join(self._settings.files)}: only one camera is calibrated there")
+        self.mounting, self.imu_lead = Mounting(member, robot, self._rig), self._rig.imu_lead
+        self._is_rectified = self._settings.rectified
+        if self._is_rectified is None:
+            self._is_rectified = is_rectified_name(image_topics[0])
+        # Files that describe the raw images do not say how a driver has rectified them.
+        self._files_are_raw = any(
+            not lens.rectified and lens.topic not in image_topics and _is_distorted(lens) for lens in self._rig.lenses
         )
-        self._tree = TransformTree()
-        self._lenses: dict[str, _Lens] = {}
-        self._images: dict[str, deque[tuple[str, Any]]] = {side: deque(maxlen=QUEUE) for side in ("left", "right")}
+        has_lenses = bool(self._rig.lenses or self._rig.projections)
+        self._needs_info = not has_lenses or (self._is_rectified and self._files_are_raw)
+        self._infos: dict[str, Any] = {}
+        self._images: dict[str, deque[Any]] = {side: deque(maxlen=QUEUE) for side in SIDES}
+        self._frames_of: dict[str, str] = {}
+        self._stereo: StereoCamera | None = None
+        self._frame_T_camera, self._bits = Pose3(), 8
         self._body_T_imu: Pose3 | None = None
-        self._seen: set[str] = set()
+        self._imu_has_moved = False
+        self._seen: Counter[str] = Counter()
+        self._used: Counter[str] = Counter()
 
     def add(self, topic: str, message: Any) -> list[Measurement]:
         role = self._roles[topic]
-        self._seen.add(role)
-        side = role.partition("_")[0]
-        if role == "imu":
-            return self._imu(message)
-        if role == "wheels":
-            twist = message.twist.twist
-            return [Wheels(stamp_of(message), _vector(twist.angular), _vector(twist.linear))]
-        if side == "tf":
-            self._tree.add(message, static=role == "tf_static")
-        elif role.endswith("image"):
-            self._images[side].append((f"{self._origin}{topic}", message))
-        elif side not in self._lenses:
-            with reading(f"{self._origin}{topic}"):
-                lens = _Lens(message, "rect" in getattr(self._topics, f"{side}_image").rpartition("/")[2])
-                if side == "right" and lens.offset <= 0:
-                    raise ValueError(
-                        "P[3] is not negative, so the camera is not calibrated as the right of a stereo pair"
-                    )
-            self._lenses[side] = lens
-        return self._frames()
+        self._seen[role] += 1
+        self.meet(role, message)
+        if role in ("imu", "wheels"):
+            reading_ = self._imu(message) if role == "imu" else self._wheels(message)
+            self._used[role] += reading_ is not None
+            return [reading_] if reading_ else []
+        if role.startswith("tf"):
+            self.mounting.tree.add(message, static=role == "tf_static")
+        elif role.endswith("info"):
+            self._infos[role.partition("_")[0]] = message
+        elif is_whole(message):
+            queue = self._images[role.partition("_")[0]]
+            if not queue or stamp_of(message) != stamp_of(queue[-1]):
+                queue.append(message)
+        return self._frames(TF_PATIENCE)
+
+    def finish(self) -> list[Measurement]:
+        """Return the frames that were still waiting for TF."""
+        return self._frames(0.0)
+
+    def meet(self, role: str, message: Any) -> None:
+        """Take note of a sensor's frame. CameraInfo's goes before the image's, and some converters give none."""
+        sensor = role.partition("_")[0]
+        if sensor != "tf" and (sensor not in self._frames_of or (role.endswith("info") and frame_of(message))):
+            self._frames_of[sensor] = child_of(message) if role == "wheels" else frame_of(message) or sensor
+
+    @property
+    def camera_frame(self) -> str | None:
+        return (self._settings.camera_frame or "").lstrip("/") or self._frames_of.get("left")
+
+    @property
+    def sensor_frames(self) -> list[str]:
+        """Return the frames that TF has to place, of the sensors met so far."""
+        frames = self.mounting.carrier(self.camera_frame or ""), self._settings.imu_frame or self._frames_of.get("imu")
+        return [frame for frame in frames if frame]
 
     def lacking(self) -> str:
         """Say why no frame has come out."""
-        for topic, role in self._roles.items():
-            if role.startswith(("left", "right")) and role not in self._seen:
-                return f"no messages on {topic}"
-        if self._body_of(self._lenses["left"].frame) is None:
-            return f"TF does not connect {' or '.join(self._body_frames)} to {self._lenses['left'].frame}"
+        for role in "left_image", "right_image", *(("left_info", "right_info") if self._needs_info else ()):
+            if not self._seen[role]:
+                remedy = "; name a calibration file in the team file" if role.endswith("info") else ""
+                return f"no messages on {self._topics.get(role, role)}{remedy}"
+        if self.mounting.body_of(carrier := self.mounting.carrier(self.camera_frame or "")) is None:
+            return f"TF does not connect {' or '.join(self.mounting.bodies)} to {carrier}"
+        if self._stereo is None and all(self._images.values()):
+            return (
+                f"nothing gives the baseline: P[3] of the right camera is 0, and TF does not lead from "
+                f"{self.camera_frame} to another frame of the right camera; set `calibration: {{baseline: METRES}}`"
+            )
         return f"no left and right images were stamped within {1000 * STEREO_TOLERANCE:.0f} ms of each other"
 
-    def _imu(self, message: Any) -> list[Measurement]:
-        if self._body_T_imu is None:
-            if (body := self._body_of(frame_of(message))) is None:
-                return []
-            self._body_T_imu = self._tree.lookup(body, frame_of(message), stamp_of(message))
-        return [
-            Imu(
-                stamp_of(message),
-                _vector(message.angular_velocity),
-                _vector(message.linear_acceleration),
-                self._body_T_imu,
-            )
-        ]
+    def warnings(self) -> list[str]:
+        """Say what has been left out so far."""
+        found, body = [], " or ".join(self.mounting.bodies)
+        if self._imu_has_moved:
+            found.append("the IMU turns against the body, so it was left out from then on; make it the body_frame")
+        for role in "imu", "wheels":
+            if self._seen[role] and not self._used[role] and not (role == "imu" and self._imu_has_moved):
+                frame = self._frames_of[role] or "its frame"
+                found.append(f"{self._topics[role]} is not used, since TF does not connect {body} to {frame}")
+        images = max(self._seen["left_image"], self._seen["right_image"])
+        if (unused := images - self._used["frames"]) > max(0.02 * images, 2):
+            found.append(f"{unused} of {images} images were empty or had no partner within {STEREO_TOLERANCE} s")
+        return found
 
-    def _frames(self) -> list[Measurement]:
+    def _imu(self, message: Any) -> Imu | None:
+        stamp = stamp_of(message) - self.imu_lead
+        self._body_T_imu = self._body_T_imu or self._place_imu(stamp)
+        if self._body_T_imu is None or self._imu_has_moved:
+            return None
+        rate = _vector(message.angular_velocity) * (math.pi / 180 if self._settings.rate_unit == "deg/s" else 1)
+        force = _vector(message.linear_acceleration) * (GRAVITY if self._settings.acceleration_unit == "g" else 1)
+        return Imu(stamp, rate, force, self._body_T_imu)
+
+    def _place_imu(self, stamp: float) -> Pose3 | None:
+        return self.mounting.body_T_imu(self._frames_of["imu"], self.camera_frame, stamp)
+
+    def _wheels(self, message: Any) -> Wheels | None:
+        twist = np.concatenate([_vector(message.twist.twist.angular), _vector(message.twist.twist.linear)])
+        if (frame := child_of(message)) not in self.mounting.bodies:
+            if body_T_base := self.mounting.body_T_frame(frame, stamp_of(message)):
+                twist = body_T_base.AdjointMap() @ twist
+            elif self.mounting.bodies[0] in self.sensor_frames:  # a sensor's axes are not the vehicle's
+                return None
+        return Wheels(stamp_of(message), twist[:3], twist[3:])
+
+    def _frames(self, patience: float) -> list[Measurement]:
         lefts, rights = self._images.values()
-        if (
-            not (lefts and rights)
-            or len(self._lenses) < 2
-            or (body := self._body_of(self._lenses["left"].frame)) is None
-        ):
-            return []
         frames: list[Measurement] = []
-        left, right = self._lenses["left"], self._lenses["right"]
-        while lefts and rights:
-            stamp = stamp_of(lefts[0][1])
-            if abs(lead := stamp - stamp_of(rights[0][1])) > STEREO_TOLERANCE:
+        while lefts and rights and (camera_frame := self.camera_frame):
+            stamp = stamp_of(lefts[0])
+            if abs(lead := stamp - stamp_of(rights[0])) > STEREO_TOLERANCE:
                 (rights if lead > 0 else lefts).popleft()
                 continue
-            if self._tree.known_until(body, left.frame) < stamp and stamp_of(lefts[-1][1]) - stamp < TF_PATIENCE:
+            is_late = self.mounting.known_until(self.mounting.carrier(camera_frame)) < stamp
+            if is_late and stamp_of(lefts[-1]) - stamp < patience and len(lefts) < QUEUE:
                 break
-            body_T_camera = self._tree.lookup(body, left.frame, stamp) * left.frame_T_camera
-            loaders = partial(left.load, *lefts.popleft()[::-1]), partial(right.load, *rights.popleft()[::-1])
-            frames.append(StereoFrame(stamp, left.camera, float(right.offset - left.offset), body_T_camera, *loaders))
+            self._stereo = stereo = self._stereo or self._calibrate(lefts[0], stamp)
+            if stereo is None or (body_T_lens := self.mounting.body_T_lens(camera_frame, stamp)) is None:
+                break
+            if self._body_T_imu and (now := self._place_imu(stamp)):
+                self._imu_has_moved |= angle(now.between(self._body_T_imu)) > IMU_MOVED_RADIANS
+            loaders = self._loaders((stereo.left, stereo.right), (lefts.popleft(), rights.popleft()))
+            pose = body_T_lens * self._frame_T_camera
+            frames.append(StereoFrame(stamp, stereo.camera, stereo.baseline, pose, *loaders))
+        self._used["frames"] += len(frames)
         return frames
 
-    def _body_of(self, sensor_frame: str) -> str | None:
-        return next((body for body in self._body_frames if self._tree.connects(body, sensor_frame)), None)
+    def _loaders(self, views: tuple[View, View], messages: tuple[Any, Any]) -> list[Any]:
+        places = [f"{self._origin}{self._topics[f'{side}_image']} at {stamp_of(messages[0]):.3f} s" for side in SIDES]
+        for place, message in zip(places, messages, strict=True):
+            with reading(place):
+                self._bits = max(self._bits, bits_used(message))
+        return [partial(_load, *each, self._bits) for each in zip(places, views, messages, strict=True)]
+
+    def _calibrate(self, image: Any, stamp: float) -> StereoCamera | None:
+        if self._needs_info and len(self._infos) < 2:
+            return None
+        with reading(f"{self._origin}{self._topics['left_image']}"):
+            height, width = pixels_of(image).shape[:2]
+        sources = [self._topics[f"{side}_info"] for side in SIDES] if self._needs_info else self._settings.files
+        with reading(self._origin * self._needs_info + " and ".join(sources)):
+            if self._needs_info:
+                raws, right_T_left = [_lens_of(self._infos[side], width, height) for side in SIDES], None
+            else:
+                raws, right_T_left = self._rig.sized_lenses(width, height), self._rig.right_T_left
+            is_done = self._is_rectified and right_T_left is None
+            left, right = (lens.after_rectification() if is_done else lens for lens in raws)
+            lacks_baseline = right_T_left is None and left.offset == right.offset and not self._settings.baseline
+            if lacks_baseline and (right_T_left := self._right_T_left_by_tf(stamp)) is None:
+                return None
+            stereo = StereoCamera(left, right, right_T_left, self._settings.baseline)
+        self._frame_T_camera = stereo.lens_T_camera
+        if is_done and self._files_are_raw:  # the files place the raw lens
+            self._frame_T_camera = Pose3(Rot3.ClosestTo(raws[0].rectified_R_raw.T), np.zeros(3))
+        return stereo
+
+    def _right_T_left_by_tf(self, stamp: float) -> Pose3 | None:
+        left, right = self.camera_frame or "", self._frames_of["right"]
+        is_known = left != right and self.mounting.tree.connects(right, left)
+        return self.mounting.tree.lookup(right, left, stamp) if is_known else None
+
+
+def _is_distorted(lens: Lens) -> bool:
+    return lens.model.startswith("equi") or bool(np.abs(lens.distortion[:1]).sum() > RAW_DISTORTION)
+
+
+def _lens_of(info: Any, width: int, height: int) -> Lens:
+    """CameraInfo describes the whole sensor, though some drivers that bin or crop describe their images."""
+    lens = Lens.of_info(info)
+    if (width, height) == (info.width, info.height):
+        return lens
+    region, binning = info.roi, (info.binning_x or 1, info.binning_y or 1)
+    size = region.width or info.width, region.height or info.height
+    return lens.cropped(region.x_offset, region.y_offset, *size, binning)
+
+
+def _load(place: str, view: View, message: Any, bits: int) -> Array:
+    with reading(place):
+        return view(pixels_of(message, bits))
 
 
 def _vector(message: Any) -> Array:
     return np.array([message.x, message.y, message.z])
-
-
-def _pixels(message: Any) -> Array:
-    if hasattr(message, "format"):
-        if "bayer" in message.format:
-            raise ValueError("Bayer images are not supported")
-        return decode_image(message.data)
-    if message.encoding not in ENCODINGS:
-        raise ValueError(f"the encoding {message.encoding!r} is none of {', '.join(ENCODINGS)}")
-    channels, conversion = ENCODINGS[message.encoding]
-    rows = np.frombuffer(message.data, np.uint8).reshape(message.height, message.step)[:, : message.width * channels]
-    image = np.ascontiguousarray(rows if channels == 1 else rows.reshape(message.height, message.width, channels))
-    return image if conversion is None else cv2.cvtColor(image, conversion)

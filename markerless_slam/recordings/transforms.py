@@ -1,7 +1,6 @@
 """TF, without tf2_ros."""
 
 from bisect import bisect_left
-from collections import deque
 from typing import Any
 
 from gtsam import Pose3
@@ -12,22 +11,34 @@ HISTORY = 2000
 
 
 def stamp_of(message: Any) -> float:
-    return float(message.header.stamp.sec + message.header.stamp.nanosec / 1e9)
+    return (int(message.header.stamp.sec) * 10**9 + int(message.header.stamp.nanosec)) / 10**9
 
 
 def frame_of(message: Any) -> str:
     return str(message.header.frame_id).lstrip("/")
 
 
+def child_of(message: Any) -> str:
+    return str(message.child_frame_id).lstrip("/")
+
+
 class TransformTree:
     def __init__(self) -> None:
         self._parents: dict[str, str] = {}
         self._static: dict[str, Pose3] = {}
-        self._moving: dict[str, deque[tuple[float, Pose3]]] = {}
+        self._moving: dict[str, list[tuple[float, Pose3]]] = {}
+        self._pinned: set[str] = set()
+
+    def pin(self, parent: str, child: str, parent_T_child: Pose3) -> None:
+        """Fix a link, whatever messages say of it."""
+        self._parents[child], self._static[child] = parent, parent_T_child
+        self._pinned.add(child)
 
     def add(self, message: Any, static: bool) -> None:
         for link in message.transforms:
-            child, shift, turn = link.child_frame_id.lstrip("/"), link.transform.translation, link.transform.rotation
+            child, shift, turn = child_of(link), link.transform.translation, link.transform.rotation
+            if child in self._pinned:
+                continue
             try:
                 pose = from_row([shift.x, shift.y, shift.z, turn.x, turn.y, turn.z, turn.w])
             except ValueError:  # tf2 passes over such transforms too, and they may be none of ours
@@ -35,19 +46,22 @@ class TransformTree:
             self._parents[child] = frame_of(link)
             if static:
                 self._static[child] = pose
-            else:
-                history = self._moving.setdefault(child, deque(maxlen=HISTORY))
-                if not history or stamp_of(link) > history[-1][0]:
-                    history.append((stamp_of(link), pose))
+                continue
+            history, stamp = self._moving.setdefault(child, []), stamp_of(link)
+            place = bisect_left(history, stamp, key=lambda entry: entry[0])
+            if place == len(history) or history[place][0] != stamp:
+                history.insert(place, (stamp, pose))
+                del history[:-HISTORY]
 
     def connects(self, first: str, second: str) -> bool:
-        return self._ancestry(first)[-1] == self._ancestry(second)[-1]
+        return self.ancestry(first)[-1] == self.ancestry(second)[-1]
+
+    def moving_links(self, first: str, second: str) -> list[str]:
+        """Return the children of the links between connected frames that are not static."""
+        return [link for side in self._sides(first, second) for link in side if link not in self._static]
 
     def known_until(self, first: str, second: str) -> float:
-        moving = (
-            self._moving[link] for side in self._sides(first, second) for link in side if link not in self._static
-        )
-        return min((history[-1][0] for history in moving), default=float("inf"))
+        return min((self._moving[link][-1][0] for link in self.moving_links(first, second)), default=float("inf"))
 
     def lookup(self, first: str, second: str, stamp: float) -> Pose3:
         """Return first_T_second of connected frames; beyond a link's history, its nearest pose is held."""
@@ -58,10 +72,10 @@ class TransformTree:
         return ends[0].between(ends[1])
 
     def _sides(self, first: str, second: str) -> tuple[list[str], list[str]]:
-        up, down = self._ancestry(first), self._ancestry(second)
+        up, down = self.ancestry(first), self.ancestry(second)
         return [link for link in up if link not in down], [link for link in down if link not in up]
 
-    def _ancestry(self, frame: str) -> list[str]:
+    def ancestry(self, frame: str) -> list[str]:
         chain = [frame]
         while (parent := self._parents.get(chain[-1])) is not None and parent not in chain:
             chain.append(parent)

@@ -7,7 +7,8 @@ from msgspec import Meta
 
 from markerless_slam.core.errors import InputError
 from markerless_slam.core.sections import Section
-from markerless_slam.core.team_file import Name, TagId, read_yaml
+from markerless_slam.core.team_file import TAG_FAMILIES, Name
+from markerless_slam.core.yaml_file import read_yaml
 
 BUILT_IN = Path(__file__).parent / "scenarios"
 LANDER_TAGS, ROVER_TAGS = 8, 4
@@ -35,7 +36,7 @@ class RoverPlan(Section, frozen=True):
 class TagPost(Section, frozen=True):
     """An upright tag on a post. It faces `facing` degrees anticlockwise from the x axis."""
 
-    id: TagId
+    id: Annotated[int, Meta(ge=0, lt=TAG_FAMILIES["tag36h11"])]
     x: Coordinate
     y: Coordinate
     facing: Degrees = 0.0

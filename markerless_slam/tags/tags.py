@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 
 import cv2
 import numpy as np
-import pupil_apriltags
 from gtsam import Pose3, Rot3
 
 from markerless_slam.core.camera import Camera
@@ -13,6 +12,7 @@ from markerless_slam.core.measurements import StereoFrame
 from markerless_slam.core.records import Sighting
 from markerless_slam.core.sightings import LOOSE_TAG, TAG, Pace, in_body, pixel_jacobian
 from markerless_slam.core.team_file import TagMount, Team, landmark_name
+from markerless_slam.tags.detector import TagDetector
 
 LOOK_SECONDS = 0.2
 CORNER_SIGMA = 0.3
@@ -22,18 +22,6 @@ AMBIGUOUS = 12.0
 WORST_RADIANS = 0.35
 # In the detector's order: anticlockwise from the lower left of an upright tag.
 CORNERS = np.array([[-0.5, -0.5, 0.0], [0.5, -0.5, 0.0], [0.5, 0.5, 0.0], [-0.5, 0.5, 0.0]])
-
-
-class TagDetector(pupil_apriltags.Detector):
-    def __del__(self) -> None:
-        """The base class frees the family before the detector that still reads it, which can crash."""
-        if self.tag_detector_ptr is not None:
-            self.libc.apriltag_detector_destroy(self.tag_detector_ptr)
-            self.libc.tag36h11_destroy(self.tag_families["tag36h11"])
-
-    def corners(self, grey: Array) -> list[tuple[int, Array]]:
-        """Return each tag's id and corners. AprilTag puts pixel centres at halves, and we at whole numbers."""
-        return [(tag.tag_id, tag.corners - 0.5) for tag in self.detect(grey)]
 
 
 class Tags:
@@ -48,7 +36,7 @@ class Tags:
         self._loose = {
             tag_id: TagMount(tags.size, (0, 0, 0), (0, 0, 0)) for tags in team.loose_tags for tag_id in tags.ids
         }
-        self._detector = TagDetector(quad_decimate=1.0)
+        self._detector = TagDetector(team.tag_family)
 
     def observe(self, frame: StereoFrame) -> list[Sighting]:
         if not (self._mounts or self._loose) or not self._pace.is_due(frame.stamp):

@@ -73,9 +73,53 @@ def test_a_raw_image_is_undistorted():
 
 
 def test_faults_name_their_topic():
-    with pytest.raises(InputError, match=r"/r/left/image_raw .*'yuv422'"):
-        _ = pair(decoder(), image(0, encoding="yuv422"))[0].left
-    made = SensorDecoder(Team.of_robots(["r"]), "r")
-    assert made.lacking() == "no messages on /r/left/image_raw"
-    with pytest.raises(InputError, match=r"/r/right/camera_info: P\[3\]"):
-        made.add("/r/right/camera_info", info(0))
+    with pytest.raises(InputError, match=r"/r/left/image_raw.*'32FC1'"):
+        _ = pair(decoder(), image(0, encoding="32FC1"))[0].left
+    assert SensorDecoder(Team.of_robots(["r"]), "r").lacking() == "no messages on /r/left/image_raw"
+    made = decoder()
+    made.add("/r/right/camera_info", info(0))
+    assert pair(made, image(0)) == []
+    assert "nothing gives the baseline" in made.lacking()
+
+
+@pytest.mark.parametrize(("offset", "cause"), [(200, "millimetres"), (-0.2, "swapped"), (0.002, "-fx times")])
+def test_an_impossible_baseline_is_refused(offset, cause):
+    made = decoder()
+    made.add("/r/right/camera_info", info(offset))
+    with pytest.raises(InputError, match=f"/r/right/camera_info: .*{cause}"):
+        pair(made, image(0))
+
+
+def test_tf_gives_the_baseline_of_cameras_calibrated_one_by_one():
+    made, right = decoder(), info(0)
+    right.header = header(0, "right")
+    made.add("/r/right/camera_info", right)
+    made.add("/tf_static", tf(0, "camera", "right", from_xyz_rpy((0.07, 0, 0))))
+    assert pair(made, image(0))[0].baseline == pytest.approx(0.07)
+
+
+def test_a_binned_image_scales_its_camera():
+    made = decoder()
+    for side, offset in ("left", 0), ("right", 0.2):
+        whole = Fields(x_offset=0, y_offset=0, width=0, height=0)
+        binned = Fields(**vars(info(offset)) | {"width": 128, "height": 96}, roi=whole, binning_x=2, binning_y=2)
+        made.add(f"/r/{side}/camera_info", binned)
+    (frame,) = pair(made, image(0))
+    assert (frame.camera.intrinsics, frame.baseline) == ((50, 50, 15.75, 11.75), pytest.approx(0.2))
+
+
+def test_wheels_are_turned_into_the_bodys_frame():
+    made, ahead = decoder(), Fields(linear=Fields(x=1, y=0, z=0), angular=Fields(x=0, y=0, z=0.5))
+    made.add("/tf_static", tf(0, "base_link", "axle", from_xyz_rpy((2, 0, 0), (0, 0, np.pi))))
+    (wheels,) = made.add("/r/wheel_odom", Fields(header=header(0), child_frame_id="axle", twist=Fields(twist=ahead)))
+    assert wheels.velocity == pytest.approx([-1, -1, 0])
+
+
+def test_an_imu_that_turns_with_the_head_is_left_out():
+    made, zero = decoder(), Fields(x=0, y=0, z=0)
+    imu = Fields(header=header(0, "head"), angular_velocity=zero, linear_acceleration=zero)
+    assert made.add("/r/imu", imu)
+    made.add("/r/tf", tf(1, "base_link", "head", from_xyz_rpy((0, 0, 1), (0, 0, 0.4))))
+    pair(made, image(1))
+    assert not made.add("/r/imu", imu)
+    assert "turns against the body" in made.warnings()[0]

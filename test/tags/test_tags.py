@@ -1,11 +1,14 @@
+import ctypes
+
 import numpy as np
 import pytest
 from gtsam import Pose3
 from helpers import close, real_data
+from pupil_apriltags.bindings import _image_u8_get_array, _ImageU8
 
 from markerless_slam.core.camera import Camera, look_at
 from markerless_slam.core.geometry import from_xyz_rpy, transform
-from markerless_slam.core.team_file import TagMount
+from markerless_slam.core.team_file import TAG_FAMILIES, TagMount
 from markerless_slam.recordings.images import read_image
 from markerless_slam.tags.tags import CORNERS, TagDetector, Tags, fit_array
 
@@ -53,7 +56,7 @@ def test_a_far_tag_gives_a_position_and_never_a_flipped_pose(metres, is_oriented
 def test_corners_lie_where_the_rendered_tags_project(world, photograph):
     frame = photograph(camera := view_of(world.world_T_lander, (3.3, 3.0, 1.0)))
     misses = []
-    for tag_id, corners in TagDetector(quad_decimate=1.0).corners(frame.left_grey):
+    for tag_id, corners in TagDetector().corners(frame.left_grey):
         if tag_id < 8:
             mount = world.team.types["lander"].tags[tag_id]
             camera_T_tag = camera.between(world.world_T_lander) * mount.body_T_tag
@@ -66,8 +69,22 @@ def test_real_photos_give_the_published_corners():
     photos = sorted(real_data("apriltag").glob("*.jpg"))
     assert photos
     for photo in photos:
-        found = TagDetector(quad_decimate=1.0).corners(read_image(photo, 0))
+        found = TagDetector().corners(read_image(photo, 0))
         lines = photo.with_suffix(".txt").read_text().translate(str.maketrans("(),", "   ")).splitlines()
         expected = np.array([line.split()[1:] for line in lines], float).reshape(-1, 4, 2) - 0.5
         misses = [min(np.abs(corners - published).max() for _, corners in found) for published in expected]
         assert np.median(misses) < 1.0
+
+
+@pytest.mark.parametrize("family", TAG_FAMILIES)
+def test_each_family_is_read_up_to_its_last_id(family):
+    detector, last = TagDetector(family), TAG_FAMILIES[family] - 1
+    codes = detector.tag_families[family]
+    assert codes.contents.ncodes == last + 1
+    draw = detector.libc.apriltag_to_image
+    draw.restype = ctypes.POINTER(_ImageU8)
+    cells = _image_u8_get_array(drawn := draw(codes, last))[:, : drawn.contents.width]
+    image = np.pad(np.kron(cells, np.ones((8, 8), np.uint8)), 40, constant_values=255)
+    ((found, corners),) = detector.corners(image)
+    assert found == last
+    assert np.ptp(corners[:, 0]) == pytest.approx(8 * codes.contents.width_at_border, abs=0.5)
