@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from markerless_slam import __version__
-from markerless_slam.cli.arguments import live, missions, models
+from markerless_slam.cli.arguments import live, missions, models, preparation
 from markerless_slam.core.errors import InputError
 
 EXTRAS = {"demo": "sim", "simulate": "sim", "train": "train"}
@@ -27,7 +27,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for group in missions, models, live:
+    for group in preparation, missions, models, live:
         group.declare(commands)
     return parser
 
@@ -62,7 +62,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         for number in (signal.SIGINT, signal.SIGTERM):  # a shell starts background jobs with SIGINT ignored
             signal.signal(number, signal.default_int_handler)
         try:
-            module = importlib.import_module(f"markerless_slam.cli.{arguments.command}")
+            module = importlib.import_module(f"markerless_slam.cli.{arguments.command.replace('-', '_')}")
         except ModuleNotFoundError as error:
             extra = EXTRAS.get(arguments.command)
             remedy = (

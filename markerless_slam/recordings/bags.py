@@ -58,7 +58,8 @@ def recording_of(files: Sequence[BagFile], team: Team, truth: Truth, warnings: l
         return ((topic, message) for topic in topics for message in messages_on(own, topic))
 
     streams = {name: robot.measurements for name, robot in present.items()}
-    return Recording(team, dict(streams), sum(robot.frames for robot in present.values()), truth, warnings, messages)
+    frames, seconds = sum(robot.frames for robot in present.values()), {name: robots[name].seconds for name in present}
+    return Recording(team, dict(streams), frames, truth, warnings, messages, seconds)
 
 
 def first_message(files: Sequence[BagFile], topic: str) -> Any:
@@ -81,6 +82,7 @@ class _RobotBags:
         self._sensors = {self._roles[topic]: topic for topic in by_count if not self._roles[topic].startswith("tf")}
         self.left_topic = next((topic for topic, role in self._wanted.items() if role == "left_image"), "")
         self.frames = self._counts[self._sensors.get("left_image", "")]
+        self.seconds = sum(file.end - file.start for file in files if file.counts[self._sensors.get("left_image", "")])
 
     def require_named_topics(self) -> None:
         """IMU and wheels are optional, but one whose topic the team file changes is meant to be there."""

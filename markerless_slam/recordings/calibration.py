@@ -30,6 +30,7 @@ class Rig:
     common_T_imu: Pose3 | None = None
     imu_lead: float = 0.0  # seconds by which the IMU's stamps are ahead of the cameras'
     describes_imu: bool = False
+    imu_topic: str | None = None
     links: list[Link] = field(default_factory=list)
 
     @property
@@ -79,7 +80,7 @@ def _add_yaml(rig: Rig, path: Path, content: dict[str, Any]) -> None:
         rig.poses.append(_pose(content["T_BS"]))
         rig.common_T_imu = rig.common_T_imu or Pose3()
     elif "gyroscope_noise_density" in (imu := content.get("imu0", content)):
-        rig.describes_imu = True
+        rig.describes_imu, rig.imu_topic = True, imu.get("rostopic")
         rig.imu_lead -= _seconds(imu.get("time_offset", 0))
         if "T_BS" in imu:
             rig.common_T_imu = _pose(imu["T_BS"])

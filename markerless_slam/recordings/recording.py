@@ -33,6 +33,7 @@ class Recording:
     truth: Truth
     warnings: list[str] = field(default_factory=list)  # complete once the streams have been read
     messages: Callable[[str, Collection[str]], Iterator[tuple[str, Any]]] = field(default=lambda *_: iter(()))
+    seconds: dict[str, float] = field(default_factory=dict)  # how long each robot's bags ran
 
 
 @dataclass(frozen=True)

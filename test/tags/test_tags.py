@@ -1,5 +1,6 @@
 import ctypes
 
+import cv2
 import numpy as np
 import pytest
 from gtsam import Pose3
@@ -81,9 +82,13 @@ def test_each_family_is_read_up_to_its_last_id(family):
     detector, last = TagDetector(family), TAG_FAMILIES[family] - 1
     codes = detector.tag_families[family]
     assert codes.contents.ncodes == last + 1
-    draw = detector.libc.apriltag_to_image
-    draw.restype = ctypes.POINTER(_ImageU8)
-    cells = _image_u8_get_array(drawn := draw(codes, last))[:, : drawn.contents.width]
+    if dictionary := getattr(cv2.aruco, f"DICT_APRILTAG_{family.removeprefix('tag')}", None):
+        cells = cv2.aruco.generateImageMarker(
+            cv2.aruco.getPredefinedDictionary(dictionary), last, codes.contents.width_at_border
+        )
+    else:
+        detector.libc.apriltag_to_image.restype = ctypes.POINTER(_ImageU8)
+        cells = _image_u8_get_array(drawn := detector.libc.apriltag_to_image(codes, last))[:, : drawn.contents.width]
     image = np.pad(np.kron(cells, np.ones((8, 8), np.uint8)), 40, constant_values=255)
     ((found, corners),) = detector.corners(image)
     assert found == last
