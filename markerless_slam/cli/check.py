@@ -7,6 +7,7 @@ from markerless_slam.core.team_file import Team
 from markerless_slam.preparation.checks import examine
 from markerless_slam.recordings.inputs import open_recording
 from markerless_slam.recordings.recording import Recording
+from markerless_slam.recordings.truth import with_truth
 
 SENSOR_NAMES = {"StereoFrame": "stereo", "Imu": "IMU", "Wheels": "wheels"}
 
@@ -32,8 +33,15 @@ def _check_recording(arguments: Namespace) -> list[str]:
     for robot, (start, end) in findings.spans.items():
         sensors = ", ".join(name for kind, name in SENSOR_NAMES.items() if kind in findings.sensors[robot])
         tags = ", ".join(str(tag_id) for tag_id, seen in sorted(findings.tags.observers.items()) if seen[robot])
-        print(f"{robot}: looked at {end - start:.0f} s of {sensors}; " + (f"saw tags {tags}" if tags else "saw no tags"))
-    return [*recording.warnings, *map(str, findings.problems)]
+        print(
+            f"{robot}: looked at {end - start:.0f} s of {sensors}; " + (f"saw tags {tags}" if tags else "saw no tags")
+        )
+    notes: list[str] = []
+    problems = [*recording.warnings, *map(str, findings.problems)]
+    with_truth(replace(recording, warnings=notes), (arguments.team or arguments.inputs[0] / "team.yaml").parent)
+    for note in notes:
+        print("note:", note)
+    return problems
 
 
 def _check_live(arguments: Namespace) -> list[str]:

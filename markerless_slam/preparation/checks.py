@@ -2,9 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from dataclasses import dataclass, field
-from typing import Any
 
 from markerless_slam.core.errors import InputError
 from markerless_slam.core.measurements import Measurement, StereoFrame
@@ -31,9 +29,7 @@ class Findings:
     sensors: dict[str, set[str]] = field(default_factory=dict)
 
 
-def examine(
-    recording: Recording, duration: float, look: Callable[[StereoFrame], object] = lambda _: None
-) -> Findings:
+def examine(recording: Recording, duration: float, look: Callable[[StereoFrame], object] = lambda _: None) -> Findings:
     """Examine each robot's first `duration` seconds. `look` is also given a few of the frames."""
     findings = Findings(TagCheck(recording.team))
     for kind in recording.team.types.values():

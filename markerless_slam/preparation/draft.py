@@ -97,14 +97,19 @@ def _align_clocks(robots: Sequence[Robot], members: dict[str, Entry]) -> None:
         if message := first_message(robot.files, topic):
             starts[robot.name] = stamp_of(message)
     recorded = robots[0].files[0].start, max(file.end for file in robots[0].files)
-    inside = {name: start for name, start in starts.items() if -CLOCKS_APART < start - recorded[0] and start < recorded[1]}
+    inside = {
+        name: start for name, start in starts.items() if start - recorded[0] > -CLOCKS_APART and start < recorded[1]
+    }
     for name in starts.keys() - inside.keys() if inside else ():
         doubt = "its stamps lie outside the bag's time, so its start is moved to the others'; make this exact"
         members[name].put("clock_offset", round(median(inside.values()) - starts[name], 3), doubt)
 
 
 def _lines(entry: Entry, folder: Path) -> Iterator[str]:
-    keys = sorted(entry.values | entry.notes, key=lambda key: (KEY_ORDER.index(key.partition(".")[0]), "imu" in key or "wheels" in key))
+    keys = sorted(
+        entry.values | entry.notes,
+        key=lambda key: (KEY_ORDER.index(key.partition(".")[0]), "imu" in key or "wheels" in key),
+    )
     opened = set()
     for key in keys:
         section, _, name = key.rpartition(".")

@@ -70,7 +70,9 @@ class MotionCheck:
             return None
         size = self._force[3] / self._forces
         if 0.8 < size < 1.3:
-            return f"the accelerometer reads {size:.2f} on average, so it is in g", {"calibration.acceleration_unit": "g"}
+            return f"the accelerometer reads {size:.2f} on average, so it is in g", {
+                "calibration.acceleration_unit": "g"
+            }
         if not 0.8 < size / GRAVITY < 1.5:
             return f"the accelerometer reads {size:.2f} on average, where it must feel gravity's {GRAVITY}", {}
         return None
@@ -85,7 +87,10 @@ class MotionCheck:
         if not 0.5 < clear[0] < 2:
             return f"the gyroscope turns {clear[0]:.2g} times as far as the cameras; see to its unit and stamps", {}
         if clear[1] > WORST_DEGREES:
-            return f"the gyroscope's axis of turning is {clear[1]:.0f} degrees from the cameras'; see to their frames", {}
+            return (
+                f"the gyroscope's axis of turning is {clear[1]:.0f} degrees from the cameras'; see to their frames",
+                {},
+            )
         return None
 
     def _of_wheels(self) -> tuple[str, dict[str, str]] | None:

@@ -1,11 +1,10 @@
 """Finds the stereo pairs among a bag's topics."""
 
-import os
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import permutations
+from itertools import permutations, takewhile
 
 from markerless_slam.recordings.bags import KINDS, first_message
 from markerless_slam.recordings.lenses import Lens
@@ -38,8 +37,13 @@ class Pair:
         return shared_parts(self.left.topic, self.right.topic)
 
 
+def shared_length(*names: Sequence[str]) -> int:
+    """Return how many letters or parts all the names begin with."""
+    return sum(1 for _ in takewhile(lambda column: len(set(column)) == 1, zip(*names, strict=False)))
+
+
 def shared_parts(*topics: str) -> list[str]:
-    return list(os.path.commonprefix([topic.split("/")[1:-1] for topic in topics]))
+    return (parts := [topic.split("/")[1:-1] for topic in topics])[0][: shared_length(*parts)]
 
 
 def topics_of(files: Sequence[BagFile], *kinds: str) -> list[str]:
@@ -48,7 +52,7 @@ def topics_of(files: Sequence[BagFile], *kinds: str) -> list[str]:
 
 def nearest(topic: str, candidates: Collection[str]) -> list[str]:
     """Return the candidates, those that begin most like `topic` first."""
-    return sorted(candidates, key=lambda other: (-len(os.path.commonprefix([topic, other])), len(other), other))
+    return sorted(candidates, key=lambda other: (-shared_length(topic, other), len(other), other))
 
 
 def find_pairs(files: Sequence[BagFile], calibrated: Collection[tuple[str | None, ...]] = ()) -> list[Pair]:

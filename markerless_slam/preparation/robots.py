@@ -11,7 +11,7 @@ from itertools import combinations, islice
 from pathlib import Path
 from typing import Any
 
-from markerless_slam.preparation.pairs import Pair, topics_of
+from markerless_slam.preparation.pairs import Pair, shared_length, topics_of
 from markerless_slam.recordings.bags import KINDS, TF_TO_CONNECT, first_message
 from markerless_slam.recordings.ownership import are_simultaneous
 from markerless_slam.recordings.storage.base import BagFile
@@ -103,7 +103,7 @@ def _recordings(files: Sequence[BagFile]) -> dict[Path, list[BagFile]]:
 
 def _homes(file: BagFile, recordings: dict[Path, list[BagFile]]) -> list[Path]:
     """Return the recordings that a file without images may belong to: those whose paths begin most like its own."""
-    likeness = {key: len(os.path.commonprefix([str(key), str(file.path.absolute())])) for key in recordings}
+    likeness = {key: shared_length(str(key), str(file.path.absolute())) for key in recordings}
     best = [key for key in recordings if likeness[key] == max(likeness.values())]
     images = [topic for key in best for topic in topics_of(recordings[key], *KINDS["image"])]
     return best if len(images) == len(set(images)) else []
@@ -121,7 +121,7 @@ def _label(key: Path, recordings: dict[Path, list[BagFile]]) -> str:
 def _by_namespace(files: list[BagFile], pairs: list[Pair], label: str) -> list[Robot]:
     """Two rigs are on two robots if TF puts them on two bodies, or if each namespace has other sensors too."""
     others = topics_of(files, *KINDS["imu"], *KINDS["wheels"], *KINDS["tf"], GNSS)
-    depth = len(os.path.commonprefix([pair.namespace for pair in pairs])) + 1 if len(pairs) > 1 else 1
+    depth = shared_length(*(pair.namespace for pair in pairs)) + 1 if len(pairs) > 1 else 1
     spaces = defaultdict(list)
     for pair in pairs:
         spaces["".join(f"/{part}" for part in pair.namespace[:depth])].append(pair)
@@ -129,10 +129,9 @@ def _by_namespace(files: list[BagFile], pairs: list[Pair], label: str) -> list[R
     equipped = [space for space in spaces if space and any(topic.startswith(f"{space}/") for topic in others)]
     if len(spaces) == 1:
         space = "".join(f"/{part}" for part in pairs[0].namespace[:1])
-        is_own = space and others and all(topic.startswith((f"{space}/", "/tf")) for topic in others)
-        is_own = (is_own and any(topic.startswith(f"{space}/") for topic in others)) or bodies.get(space) == (
-            f"{space[1:]}/base_link"
-        )
+        sensors = [topic for topic in others if not topic.startswith("/tf")]
+        holds_all = sensors and all(topic.startswith(f"{space}/") for topic in sensors)
+        is_own = space and (holds_all or bodies.get(space) == f"{space[1:]}/base_link")
         return [Robot(space[1:], files, pairs, space) if is_own else Robot(label, files, pairs)]
     on_own_bodies = None not in bodies.values() and len(set(bodies.values())) == len(spaces)
     has_own_tf = all(f"{space}/tf" in others or f"{space}/tf_static" in others for space in spaces)
@@ -168,7 +167,7 @@ def _patterns(own: Sequence[BagFile], files: Sequence[BagFile]) -> list[str]:
         ends = (glob.escape("/".join(path.parts[-depth:])) for depth in range(1, len(path.parts)))
         return next((each for each in ends if not any(other.match(each) for other in others)), glob.escape(str(path)))
 
-    start = glob.escape(os.path.commonprefix([path.name for path in paths])) + "*"
+    start = glob.escape(paths[0].name[: shared_length(*(path.name for path in paths))]) + "*"
     return [start] if len(paths) > 1 and not any(other.match(start) for other in others) else [*map(end, paths)]
 
 

@@ -41,7 +41,9 @@ class Shelf:
         chains.sort(key=lambda path: (path not in self._named, self.rigs[path].imu_T_left is None))
         named = [path for path in chains if topics <= {lens.topic for lens in self.rigs[path].lenses}]
         if named := self.near(named, robot, robots):
-            rivals = [path for path in named if bool(self.rigs[path].imu_T_left) == bool(self.rigs[named[0]].imu_T_left)]
+            rivals = [
+                path for path in named if bool(self.rigs[path].imu_T_left) == bool(self.rigs[named[0]].imu_T_left)
+            ]
             is_shared = any(each.pairs[0] == pair for each in robots if each is not robot)
             if len(rivals) > 1:
                 return named[:1], f"{rivals[1].name} describes these cameras too"
@@ -67,7 +69,9 @@ class Shelf:
     def near(self, paths: Iterable[Path], robot: Robot, robots: Sequence[Robot]) -> list[Path]:
         """Return the paths that are this robot's alone, or failing those, that are everybody's."""
         owners = {path: self._owners(path, robots) for path in paths}
-        return [path for path in owners if owners[path] == [robot]] or [path for path in owners if robot in owners[path]]
+        return [path for path in owners if owners[path] == [robot]] or [
+            path for path in owners if robot in owners[path]
+        ]
 
     def _owners(self, path: Path, robots: Sequence[Robot]) -> list[Robot]:
         """A file is the robot's whose name it bears, or else theirs whose bags lie nearest."""

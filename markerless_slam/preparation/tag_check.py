@@ -106,6 +106,6 @@ class TagCheck:
         if np.linalg.norm(shift) > allowed or turn > WORST_RADIANS:
             yield Problem(
                 name,
-                f"its model's origin lies at {np.round(shift, 2).tolist()} m in the frame that its tags give, turned by "
-                f"{np.degrees(turn):.0f} degrees; move the mesh with `train --body`, or correct the tags",
+                f"its model's origin lies at {np.round(shift, 2).tolist()} m in the frame that its tags give, "
+                f"turned by {np.degrees(turn):.0f} degrees; move the mesh with `train --body`, or correct the tags",
             )

@@ -60,7 +60,9 @@ def survey_tags(
     views = _walk(measurements, detector, ids, anchor if isinstance(anchor, Estimator) else None)
     counts = {tag_id: sum(bool(view.tags[tag_id].size) for view in views if tag_id in view.tags) for tag_id in ids}
     if scarce := [str(tag_id) for tag_id in ids if counts[tag_id] < LEAST_VIEWS]:
-        raise InputError(f"both cameras must see tag {', '.join(scarce)} from nearby, from {LEAST_VIEWS} places or more")
+        raise InputError(
+            f"both cameras must see tag {', '.join(scarce)} from nearby, from {LEAST_VIEWS} places or more"
+        )
     values, pixels = _adjust(views, ids, size)
     if pixels > WORST_CORNER_ERROR / 2:
         raise InputError(f"the tags' corners miss by {pixels:.1f} px; the robot must stand still, and `check` pass")
@@ -137,7 +139,10 @@ def _corner_error(
     camera: Camera, eye_T_camera: Pose3, pixels: Array, factor: Any, values: gtsam.Values, jacobians: Any
 ) -> Array:
     camera_key, tag_key, size_key = factor.keys()
-    camera_T_tag, points = values.atPose3(camera_key).between(values.atPose3(tag_key)), values.atVector(size_key) * CORNERS
+    camera_T_tag, points = (
+        values.atPose3(camera_key).between(values.atPose3(tag_key)),
+        values.atVector(size_key) * CORNERS,
+    )
     eye_T_tag = eye_T_camera * camera_T_tag
     if jacobians is not None:
         by_tag = pixel_jacobian(camera, eye_T_tag, points)

@@ -50,7 +50,11 @@ def _mend(draft: Draft, findings: Findings) -> bool:
     for problem in findings.problems:
         entry = draft.members.get(problem.member)
         # A remedy that did not help is not tried again.
-        if entry and problem.remedy and not any(entry.notes.get(key, "").endswith(problem.text) for key in problem.remedy):
+        if (
+            entry
+            and problem.remedy
+            and not any(entry.notes.get(key, "").endswith(problem.text) for key in problem.remedy)
+        ):
             for index, (key, value) in enumerate(problem.remedy.items()):
                 entry.put(key, value, "" if index else problem.text)
             is_mended = True

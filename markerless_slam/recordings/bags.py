@@ -55,7 +55,8 @@ def recording_of(files: Sequence[BagFile], team: Team, truth: Truth, warnings: l
 
     def messages(member: str, topics: Collection[str]) -> Iterator[tuple[str, Any]]:
         own = ownership.files_with(files, team, member, topics)
-        return ((topic, message) for topic in topics for message in messages_on(own, topic))
+        fixed_first = sorted(topics, key=lambda topic: not topic.endswith("tf_static"))
+        return ((topic, message) for topic in fixed_first for message in messages_on(own, topic))
 
     streams = {name: robot.measurements for name, robot in present.items()}
     frames, seconds = sum(robot.frames for robot in present.values()), {name: robots[name].seconds for name in present}

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from markerless_slam.core.errors import InputError
 from markerless_slam.core.team_file import Team
+from markerless_slam.core.trajectory import Trajectory
 from markerless_slam.recordings.bags import read_bags
 from markerless_slam.recordings.euroc import read_euroc
 from markerless_slam.recordings.kitti import read_kitti
@@ -33,7 +34,7 @@ def open_recording(paths: Sequence[Path], team_file: Path | None) -> Recording:
             )
         team = Team.load(paths[0] / "team.yaml")
     files = {name: paths[0] / "truth" / f"{name}.tum" for name in team.members}
-    tracks = {name: read_tum(file) for name, file in files.items() if file.exists()}
+    tracks: dict[str, Trajectory] = {name: read_tum(file) for name, file in files.items() if file.exists()}
     # The truth is in the frame of the member that `simulate` made the reference, which stands at its origin.
     origin = tracks.get(team.reference or "")
     return read_bags(bags, team, Truth(tracks, origin is not None and abs(origin.positions[0]).max() < 1e-4))

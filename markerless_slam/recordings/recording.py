@@ -13,6 +13,7 @@ from markerless_slam.core.measurements import Measurement
 from markerless_slam.core.records import Record, Run
 from markerless_slam.core.team_file import Team
 from markerless_slam.core.trajectory import Trajectory
+from markerless_slam.recordings.truth_files import read_tum as read_tum
 
 
 @dataclass(frozen=True)
@@ -69,8 +70,3 @@ def to_numbers(path: Path, rows: list[list[str]], columns: int, may_be_empty: bo
 
 def read_table(path: Path, columns: int, delimiter: str | None = None, may_be_empty: bool = False) -> Array:
     return to_numbers(path, read_rows(path, delimiter), columns, may_be_empty)
-
-
-def read_tum(path: Path) -> Trajectory:
-    rows = read_table(path, 8)
-    return Trajectory(rows[np.argsort(rows[:, 0], kind="stable")])
