@@ -12,14 +12,15 @@ from markerless_slam.graph import identity
 from markerless_slam.graph.appeal import Appeal
 from markerless_slam.graph.consensus import true_loops
 from markerless_slam.graph.factors import Edge
-from markerless_slam.graph.links import GATE, Link
+from markerless_slam.graph.links import Link
 from markerless_slam.graph.solver import DIRECT_NODES
 from markerless_slam.graph.team_graph import Key, TeamGraph
 
 # When a member's tag disagrees this often in a row, it is the graph that is wrong.
 REFUSALS_BEFORE_YIELDING = 3
 BACKLOG = 30  # this many loops at once are decided together
-EAGER_TRIES, MOST_FELLOWS, TRAIL_SECONDS, STEP_SECONDS = 12, 30, 120.0, 10.0
+RETRY_GROWTH = 4  # each wait for another try, in knots, is this much longer than the last
+MOST_FELLOWS, TRAIL_SECONDS, STEP_SECONDS = 30, 120.0, 10.0
 FAR_OFF, NOBODY_THERE = "it is far from what the graph predicts", "no member of its type can be there"
 OUTVOTED, TWIN = "it disagrees with the other loops", "two tags have this id"
 
@@ -74,11 +75,11 @@ class Judge:
 
     def _try(self, key: Key, final: bool) -> list[tuple[Run, Verdict | Veto]]:
         graph, wait = self._graph, self._held[key]
-        if graph.anchor(key[0], graph.measurements[key].stamp) is None:
+        if not self._is_ready(key, final):
             return []
         if not (decision := self._decide(key, final)):
             wait.tries += 1
-            wait.until_size = graph.solver.size + 2 ** max(wait.tries - EAGER_TRIES * len(graph.team.robots), 0)
+            wait.until_size = graph.solver.size + len(graph.team.robots) * RETRY_GROWTH**wait.tries
             return []
         findings, verdict = self._closed(decision), decision[key]
         may_appeal = not verdict.accepted and verdict.target not in graph.repeated
@@ -86,6 +87,24 @@ class Judge:
             self.reopen()
             return [(key[0], finding) for finding in overturned]
         return findings
+
+    def _is_ready(self, key: Key, final: bool) -> bool:
+        """Tell whether the tracks that a measurement needs have come."""
+        graph, fact = self._graph, self._graph.measurements[key]
+        if graph.anchor(key[0], fact.stamp) is None:
+            return False
+        if isinstance(fact, Loop):
+            return graph.anchor(fact.other, fact.other_stamp) is not None
+        if fact.target is not None:
+            return graph.is_fixed(fact.target) or graph.locate(fact.target, fact.stamp) is not None
+        tracks = (track for name in self._candidates(key, fact) for track in graph.tracks_of(name))
+        is_old = graph.tracks[key[0]].stamps[-1] > fact.stamp + STEP_SECONDS
+        return final or is_old or not any(0 < fact.stamp - track.stamps[-1] < STEP_SECONDS for track in tracks)
+
+    def _candidates(self, key: Key, fact: Sighting) -> list[str]:
+        return [
+            name for name, each in self._graph.team.members.items() if each.type == fact.type and name != key[0].robot
+        ]
 
     def _closed(self, decision: Decision) -> list[tuple[Run, Verdict | Veto]]:
         for key, verdict in decision.items():
@@ -125,11 +144,10 @@ class Judge:
         return self._identify(key, fact) if fact.target is None else self._decide_named(key, fact.target)
 
     def _decide_loop(self, key: Key, final: bool) -> Decision:
-        graph = self._graph
-        if (link := graph.link(key, None)) is None:
-            return {}
-        if (fits := self._fits(key, None)) is not None:
-            return self._verdict(key, None, FAR_OFF * (not fits))
+        graph, link = self._graph, self._graph.link(key, None)
+        assert link
+        if link.is_predicted(graph.solver):
+            return self._verdict(key, None, FAR_OFF * (not link.fits(graph.solver)))
         # It would join two maps, so another must confirm it: the robot's own, or one that a teammate holds back.
         others = [each for each in graph.undecided_loops if each != key][-MOST_FELLOWS:]
         fellows = [each for other in others if (each := graph.link(other, None)) and each.stamp != link.stamp]
@@ -138,15 +156,13 @@ class Judge:
         return self._verdict(key, None) if is_confirmed else {}
 
     def _decide_named(self, key: Key, target: str) -> Decision:
-        if not self._graph.is_fixed(target) and self._graph.link(key, target) is None:
-            return {}
         pair = key[0], target
         self._refusals[pair] = self._refusals[pair] + 1 if self._fits(key, target) is False else 0
         return self._verdict(key, target, FAR_OFF * (0 < self._refusals[pair] <= REFUSALS_BEFORE_YIELDING))
 
     def _identify(self, key: Key, fact: Sighting) -> Decision:
         graph, solver = self._graph, self._graph.solver
-        names = [name for name, each in graph.team.members.items() if each.type == fact.type and name != key[0].robot]
+        names = self._candidates(key, fact)
         if len(names) == 1 and graph.is_fixed(names[0]):  # it has no motion to be known by
             return self._verdict(key, names[0], FAR_OFF * (self._fits(key, names[0]) is False))
         links = {name: link for name in names if (link := graph.link(key, name))}
@@ -155,7 +171,7 @@ class Judge:
             return self._verdict(key, name)
         if not (possible := [name for name in names if name not in fits or fits[name].is_possible]):
             return self._verdict(key, names[0] if len(names) == 1 else None, NOBODY_THERE)
-        if any(name not in links and self._is_just_behind(name, fact.stamp) for name in possible):
+        if self._held[key].tries:  # it is part of each later sighting's trail
             return {}
         trails = {name: self._trail(key, fact, name) for name in possible if name in links}
         best, *others = sorted(trails, key=lambda name: -len(trails[name])) or [""]
@@ -163,10 +179,6 @@ class Judge:
         if leads and identity.is_telling(list(trails[best].values()), solver):
             return {each: self._verdict(each, best)[each] for each in trails[best]}
         return {}
-
-    def _is_just_behind(self, name: str, stamp: float) -> bool:
-        """Tell whether the member's step that covers this instant is likely on its way."""
-        return any(0 < stamp - track.stamps[-1] < STEP_SECONDS for track in self._graph.tracks_of(name))
 
     def _trail(self, key: Key, fact: Sighting, name: str) -> dict[Key, Link]:
         """Return the waiting sightings that move as this member says that it did."""
@@ -185,4 +197,4 @@ class Judge:
     def _fits(self, key: Key, target: str | None) -> bool | None:
         """Return None where the graph predicts nothing."""
         link, solver = self._graph.link(key, target), self._graph.solver
-        return link.surprise(solver) < GATE if link and link.is_predicted(solver) else None
+        return link.fits(solver) if link and link.is_predicted(solver) else None

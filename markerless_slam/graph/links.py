@@ -55,6 +55,12 @@ class Link:
         error, covariance = self.innovation(solver)
         return float(error @ np.linalg.solve(covariance, error))
 
+    def fits(self, solver: Solver) -> bool:
+        """Most pass even against an exact prediction, which saves asking for its covariance."""
+        solver.update()
+        predicted = in_world(solver, self.observer).between(in_world(solver, self.target))
+        return self._turned(solver).mahalanobis_squared(predicted) < GATE or self.surprise(solver) < GATE
+
     def runs_beside(self, other: "Link", solver: Solver) -> bool:
         """Tell whether the graph connects the two observers, and the two targets."""
         pairs = (self.observer, other.observer), (self.target, other.target)
