@@ -2,14 +2,13 @@
 
 import json
 import os
-import resource
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 import numpy as np
-from common import DATA, present, timed
+from common import DATA, cpu_timed, present, timed
 
 from markerless_slam.cli.replay import replay_into
 from markerless_slam.core.geometry import align_points, length, transform
@@ -34,12 +33,6 @@ rovers:
 """
 
 
-def _cpu_seconds(*arguments: object) -> float:
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    timed(*arguments)
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - sum(before[:2])
-
-
 def _ate(track: Trajectory, truth: Trajectory) -> float:
     true = truth.positions_at(track.stamps)
     errors = transform(align_points(true, track.positions), track.positions) - true
@@ -49,7 +42,7 @@ def _ate(track: Trajectory, truth: Trajectory) -> float:
 def _ours(name: str, truth: Trajectory, out: Path) -> tuple[float, float]:
     """A replay of two frames stands for start-up. Only the left images' decoding is taken off."""
     words = "replay", DATA / name, "--without", ",".join(OTHER_STAGES), "--out", out / name, "--force"
-    start_up, whole = _cpu_seconds(*words, "--duration", 0.11), _cpu_seconds(*words)
+    start_up, whole = cpu_timed(*words, "--duration", 0.11), cpu_timed(*words)
     paths, began = list_images(DATA / name / LEFT_IMAGES[name]), time.process_time()
     for path in paths:
         read_image(path)

@@ -1,4 +1,5 @@
 from argparse import Namespace
+from collections.abc import Collection
 from pathlib import Path
 
 from markerless_slam.core.errors import InputError
@@ -17,7 +18,7 @@ UPDATES_OF_A_GRAPH = 12
 
 
 def run(arguments: Namespace) -> None:
-    folder, given = choose_output(arguments.out, "solve", arguments.force), _read(arguments.input)
+    folder, given = choose_output(arguments.out, "solve", arguments.force), _read(arguments.input, arguments.without)
     if not any(isinstance(record.fact, Step) for record in given.records):
         raise InputError(f"{arguments.input}: holds no track")
     folder.mkdir(parents=True, exist_ok=True)
@@ -34,9 +35,13 @@ def run(arguments: Namespace) -> None:
     )
 
 
-def _read(path: Path) -> RecordSet:
+def _read(path: Path, without: Collection[str]) -> RecordSet:
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
+    if any(path.glob("Robot*_Odometry.dat")):
+        return read_mrclam(path, landmarks="landmarks" not in without)
+    if without:
+        raise InputError(f"{path}: --without is only for a MRCLAM folder")
     if not path.is_dir():
         return (
             RecordSet(*read_journals([path]), judged=True) if path.suffix == Path(FILE_NAME).suffix else read_g2o(path)
@@ -45,6 +50,4 @@ def _read(path: Path) -> RecordSet:
         return RecordSet(*read_journals(journals), judged=True)
     if graphs := sorted(path.glob("*/measurements.csv")):
         return read_robot_graphs(graphs)
-    if any(path.glob("Robot*_Odometry.dat")):
-        return read_mrclam(path)
     raise InputError(f"{path}: holds no journals, per-robot graphs or MRCLAM files")

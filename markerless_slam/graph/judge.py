@@ -45,6 +45,8 @@ class Judge:
     def submit(self, record: Record) -> None:
         if isinstance(record.fact, Sighting | Loop):
             self._held[record.run, record.sequence] = _Wait()
+        elif isinstance(record.fact, Verdict):  # its owner vouches for it
+            self._held.pop((record.run, record.fact.sequence), None)
 
     def reopen(self) -> None:
         """Look again at all refusals, since a veto has changed what they were held against."""

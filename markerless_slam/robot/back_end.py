@@ -16,6 +16,7 @@ from markerless_slam.graph.flips import Flips
 from markerless_slam.graph.judge import Judge
 from markerless_slam.graph.overlaps import find_overlaps
 from markerless_slam.graph.team_graph import Key, TeamGraph
+from markerless_slam.robot.pictures import Album
 from markerless_slam.team.journal import Journal
 from markerless_slam.team.protocol import Peer
 from markerless_slam.team.saved_map import SavedMap
@@ -30,7 +31,7 @@ class History:
     odometry: list[tuple[float, Pose3]] = field(default_factory=list)
     online: list[tuple[float, Pose3]] = field(default_factory=list)
     sightings: list[tuple[Sighting, Key]] = field(default_factory=list)
-    pictures: list[Picture] = field(default_factory=list)
+    pictures: Album = field(default_factory=Album)
     frames_with: Counter[str] = field(default_factory=Counter)
 
 
@@ -67,7 +68,7 @@ class BackEnd:
                 self.graph.tick()
                 results = [*self._peer.tick(), *self._decide()]
             case Picture():
-                self.history.pictures.append(message)
+                self.history.pictures.add(message, self.history.sightings, self.graph)
         messages = list(self._learn(results))
         # Before anything is sent, so that no teammate holds a record that its owner could lose.
         self._journal.commit()
