@@ -1,5 +1,6 @@
 """Pose graphs as records: g2o files, or a measurements.csv for each robot. A knot's stamp is its vertex id."""
 
+import csv
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
@@ -77,14 +78,8 @@ def read_robot_graphs(files: list[Path]) -> RecordSet:
     """Vertex ids are GTSAM symbols: the letter a for robot 0, and the pose's number."""
     edges: dict[tuple[float, ...], Edge] = {}
     for path in files:
-        with reading(path):
-            header, *rows = read_rows(path, ",")
-            table = to_numbers(path, rows, len(header))[:, [header.index(name) for name in CSV_COLUMNS]]
-            if (table[:, -2:] <= 0).any():
-                raise ValueError("kappa and tau must be positive")
-            if "weight" in header:  # of the edge's information
-                weights = to_numbers(path, rows, len(header))[:, [header.index("weight")]]
-                table = np.hstack([table[:, :-2], table[:, -2:] * weights])[weights[:, 0] > 0]
+        with reading(path, csv.Error):
+            table = _read_measurements(path)
             # An edge between two robots stands in the files of both.
             for row in map(tuple, table.tolist()):
                 first, second = ((f"robot{robot:.0f}", pose) for robot, pose in (row[0:2], row[2:4]))
@@ -94,6 +89,21 @@ def read_robot_graphs(files: list[Path]) -> RecordSet:
                     UncertainPose(from_row(row[4:11]), isotropic((2 * row[11]) ** -0.5, row[12] ** -0.5)),
                 )
     return _as_records(list(edges.values()), _vertex_id)
+
+
+def _read_measurements(path: Path) -> Array:
+    """Return CSV_COLUMNS, with kappa and tau times the weight, if the file gives one."""
+    header, *rows = [row for row in csv.reader(path.read_text("utf-8-sig").splitlines()) if any(row)] or [[]]
+    header = [name.strip().lower() for name in header]
+    if lacking := [name for name in CSV_COLUMNS if name not in header]:
+        raise ValueError(f"its first line, split at commas, names no column {lacking[0]}")
+    columns = [header.index(name) for name in (*CSV_COLUMNS, "weight") if name in header]
+    table = to_numbers(path, [[row[at] for at in columns if at < len(row)] for row in rows], len(columns))
+    table, weights = table[:, : len(CSV_COLUMNS)], table[:, len(CSV_COLUMNS) :].prod(1, keepdims=True)
+    if (table[:, -2:] <= 0).any() or (weights < 0).any():
+        raise ValueError("kappa and tau must be positive, and a weight must not be negative")
+    table[:, -2:] *= weights
+    return table[weights[:, 0] > 0]
 
 
 def _covariance(upper_information: list[float], size: int) -> Array:

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 from markerless_slam.cli.main import main
+from markerless_slam.core.errors import InputError
+from markerless_slam.recordings.pose_graphs import read_robot_graphs
 
 CORNERS = np.array([(0, 0), (1, 0), (2, 0), (2, 1), (2, 2), (1, 2), (0, 2), (0, 1)] * 2, float)
 PAIRS = [(knot, knot + 1) for knot in range(15)] + [(knot + 8, knot) for knot in range(8)]
@@ -34,3 +36,16 @@ def solved(folder, pairs=PAIRS, name=lambda knot: knot, information=lambda pair:
 )
 def test_a_file_without_vertices_gives_the_square(tmp_path, given):
     assert solved(tmp_path, **given) == pytest.approx(CORNERS, abs=1e-3)
+
+
+def test_a_robots_graph_is_read_by_its_columns_names_and_weights(tmp_path):
+    path, header = tmp_path / "measurements.csv", "Robot_src,pose_src,robot_dst,pose_dst,qx,qy,qz,qw,tx,ty,tz,kappa,tau"
+    path.write_text(
+        f'{header},weight,note\n0,0,0,1,0,0,0,1,"2",0,0,50,100,0.25,fine\n,,\n0,1,1,0,0,0,0,1,1,0,0,50,100,0,no'
+    )
+    _, step = (record.fact for record in read_robot_graphs([path]).records)
+    assert step.motion.pose.x() == 2
+    assert step.motion.covariance.diagonal() == pytest.approx([0.04] * 6)
+    path.write_text(path.read_text().replace(",", ";"))
+    with pytest.raises(InputError, match="names no column robot_src"):
+        read_robot_graphs([path])
