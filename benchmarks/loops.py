@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 
 import cv2
@@ -24,7 +24,7 @@ from markerless_slam.core.stereo import flatten_light
 from markerless_slam.places.features import Features, upright_features
 from markerless_slam.places.overhead import marks_in
 from markerless_slam.places.places import CANDIDATES_PER_RUN, RECENT_KEYFRAMES, Places
-from markerless_slam.places.signature import SIGNATURE_WORDS, Index, words_of
+from markerless_slam.places.signature import INDEXED_WORDS, Index, excerpt_in, words_of
 from markerless_slam.places.verification import verify
 from markerless_slam.recordings.images import list_images
 from markerless_slam.recordings.inputs import open_recording
@@ -43,6 +43,7 @@ UNTUNED_SEEDS = range(100, 105)
 CAMERA, BASELINE, FRAME_SAMPLES = Camera.centred(640, 480, 500.0), 0.2, driving.RATE // 5
 ROUTE, SECONDS = [(-18.0, -8.0), (-5.0, -2.0), (6.0, -6.0), (18.0, 2.0)], 80
 FALSE_METRES, FALSE_RADIANS = 0.3, 0.1
+SOURCES_OF_PLACES = ("in a saved map", True), ("in a teammate's places", False)
 
 
 class Sand(Terrain):
@@ -123,25 +124,30 @@ class Host:
         self.run, self.stage, self.journal = run, Places(run.robot), journal
         self.places: list[Place] = []
         self.loops: list[Loop] = []
-        self.fetched = 0
+        self.fetched: set[bytes] = set()
 
     def see(self, frame: StereoFrame, odom_T_body: Pose3) -> None:
         self._serve(self.stage.observe(frame, _local(frame.stamp, odom_T_body, 0.0, Pose3())))
 
-    def hear(self, run: Run, places: Iterable[Place]) -> None:
+    def hear(self, run: Run, places: Iterable[Place], saved: bool = False) -> None:
+        """A saved map's places come with their whole features; a teammate's do not."""
         for place in places:
+            if saved:
+                self._serve(self.stage.close_loop(self.journal[place.features]))
             self._serve(self.stage.recognise(run, place))
 
-    def _serve(self, messages: Sequence[Blob | Place | BlobWanted]) -> None:
+    def _serve(self, messages: Sequence[Blob | Place | Loop | BlobWanted]) -> None:
         for message in messages:
             if isinstance(message, Blob):
                 self.journal[message.digest] = message
             elif isinstance(message, Place):
                 self.places.append(message)
                 self.hear(self.run, [message])
+            elif isinstance(message, Loop):
+                self.loops.append(message)
             else:
-                self.fetched += 1
-                self.loops += self.stage.close_loop(self.journal[message.digest])
+                self.fetched.add(message.digest)
+                self._serve(self.stage.close_loop(self.journal[message.digest]))
 
 
 def _local(stamp: float, odom_T_body: Pose3, submap: float, submap_T_body: Pose3) -> LocalPose:
@@ -196,7 +202,9 @@ def revisits(_: Path) -> None:
         loops = first.loops + second.loops
         closed = wanted & {loop.stamp for loop in loops}
         print(f"euroc_v101_sparse, {label}: {len(closed)} of {len(wanted)} revisits closed;", end=" ")
-        print(f"{_summary(_scored(loops, truth, truth))}; {first.fetched + second.fetched} blobs asked for", flush=True)
+        excerpts = {excerpt_in(place.signature) for place in first.places + second.places}
+        sizes = [len(journal[digest].data) for digest in (first.fetched | second.fetched) & excerpts]
+        print(f"{_summary(_scored(loops, truth, truth))}; {len(sizes)} excerpts sent, {sum(sizes)} bytes", flush=True)
 
 
 def _mapped(trip: Trip, seconds: float) -> Host:
@@ -206,38 +214,40 @@ def _mapped(trip: Trip, seconds: float) -> Host:
     return mapper
 
 
-def relocalisation(out: Path, seeds: Iterable[int] = UNTUNED_SEEDS) -> None:
+def relocalisation(out: Path, seeds: Sequence[int] = UNTUNED_SEEDS) -> None:
     """A start succeeds if its first loop comes within 3 s and is right to 0.1 m."""
-    firsts, scores = [], []
-    for seed in seeds:
-        site = Site(out, seed)
-        mapper = _mapped(site.first, SECONDS)
-        for start in range(1, SECONDS - 4, 4):
+    mappers = [(site, _mapped(site.first, SECONDS)) for site in (Site(out, seed) for seed in seeds)]
+    for label, saved in SOURCES_OF_PLACES:
+        firsts, scores = [], []
+        for (site, mapper), start in product(mappers, range(1, SECONDS - 4, 4)):
             host = Host(Run("scout", "today"), dict(mapper.journal))
-            host.hear(mapper.run, mapper.places)
+            host.hear(mapper.run, mapper.places, saved)
             for frame in site.again.frames(start, 3.0):
                 host.see(frame, site.again.truth(frame.stamp))
                 if host.loops:
                     break
             scores.append(_scored(host.loops, site.again.truth, site.first.truth))
             firsts.append(host.loops[0].stamp - start if host.loops and scores[-1][0, 0] < 0.1 else math.inf)
-    found = [seconds for seconds in firsts if seconds < math.inf]
-    print(f"simulated, under another sun: {len(found)} of {len(firsts)} starts relocalised,", end=" ")
-    print(f"{found.count(0)} from their first frame; {_summary(np.vstack(scores))}", flush=True)
+        found = [seconds for seconds in firsts if seconds < math.inf]
+        print(f"simulated, {label} under another sun: {len(found)} of {len(firsts)} starts relocalised,", end=" ")
+        print(f"{found.count(0)} from their first frame; {_summary(np.vstack(scores))}", flush=True)
 
 
-def look_alikes(out: Path, seeds: Iterable[int] = UNTUNED_SEEDS[:2]) -> None:
+def look_alikes(out: Path, seeds: Sequence[int] = UNTUNED_SEEDS[:2]) -> None:
     """The simulator's fine gravel repeats, like a carpet's pattern. Drive over the copy of a mapped stretch."""
-    loops = keyframes = 0
-    for seed in seeds:
-        site, period = Site(out, seed), texture.SIZE * Material().texel
-        copy, mapper = Trip(site, "copy", [(x + period, y) for x, y in ROUTE[:2]], (0.0, 20)), _mapped(site.first, 28)
-        host = Host(Run("scout", "today"), mapper.journal)
-        host.hear(mapper.run, mapper.places)
-        for frame in copy.frames(0, 28):
-            host.see(frame, copy.truth(frame.stamp))
-        loops, keyframes = loops + sum(loop.other == mapper.run for loop in host.loops), keyframes + len(host.places)
-    print(f"simulated, on a copy of mapped gravel: {loops} false loops in {keyframes} keyframes", flush=True)
+    for label, saved in SOURCES_OF_PLACES:
+        loops = keyframes = 0
+        for seed in seeds:
+            site, period = Site(out, seed), texture.SIZE * Material().texel
+            copy = Trip(site, "copy", [(x + period, y) for x, y in ROUTE[:2]], (0.0, 20))
+            mapper = _mapped(site.first, 28)
+            host = Host(Run("scout", "today"), mapper.journal)
+            host.hear(mapper.run, mapper.places, saved)
+            for frame in copy.frames(0, 28):
+                host.see(frame, copy.truth(frame.stamp))
+            loops += sum(loop.other == mapper.run for loop in host.loops)
+            keyframes += len(host.places)
+        print(f"simulated, on a copy of the gravel {label}: {loops} false loops in {keyframes} keyframes", flush=True)
 
 
 def _strangers(out: Path, count: int) -> Array:
@@ -253,9 +263,7 @@ def _strangers(out: Path, count: int) -> Array:
             upright = upright_features(flatten_light(_warped(photo, rng, 0.9)))[1]
             ground = marks_in(_warped(gravel, rng, 1.5), np.eye(3))[1]
             words = words_of(upright, ground[: len(upright) * 2 // 3])
-            signatures += list(
-                words[: len(words) // SIGNATURE_WORDS * SIGNATURE_WORDS].reshape(-1, SIGNATURE_WORDS, 17)
-            )
+            signatures += list(words[: len(words) // INDEXED_WORDS * INDEXED_WORDS].reshape(-1, INDEXED_WORDS, 17))
         path.parent.mkdir(parents=True, exist_ok=True)
         np.save(path, signatures[:count])
     return np.load(path)
@@ -284,7 +292,7 @@ def query_time(out: Path) -> None:
     strangers, words = _strangers(out, 10_000), [features.words for features, _ in queries]
     indexes = {size: Index() for size in (len(known), 1000, 10_000)}
     for size, index in indexes.items():
-        for signature in [*strangers[: size - len(known)], *(each.words[:SIGNATURE_WORDS] for each in known)]:
+        for signature in [*strangers[: size - len(known)], *(each.words[:INDEXED_WORDS] for each in known)]:
             index.add(signature)
     seconds = dict.fromkeys(indexes, math.inf)
     for size in [*indexes] * 12:  # in turns, as the machine's load varies

@@ -15,6 +15,7 @@ from markerless_slam.places.vocabulary import CODE_BYTES
 
 MOST_FEATURES, REGIONS = 600, 100
 MOST_PIXELS = 600_000
+UPRIGHT_BYTES = 61
 
 
 class Features(Struct, frozen=True, array_like=True):
@@ -62,7 +63,7 @@ def upright_features(image: Array) -> tuple[Array, Array]:
     akaze = cv2.AKAZE.create(cv2.AKAZE_DESCRIPTOR_MLDB_UPRIGHT, threshold=3e-4, nOctaves=3, nOctaveLayers=3)
     points, descriptors = akaze.detectAndCompute(image, None)  # type: ignore[call-overload]
     if not points:
-        return np.zeros((0, 2)), np.zeros((0, 61), np.uint8)
+        return np.zeros((0, 2)), np.zeros((0, UPRIGHT_BYTES), np.uint8)
     pixels, weakness = np.array([point.pt for point in points]), np.array([-point.response for point in points])
     regions = (pixels // np.sqrt(image.size / REGIONS)) @ (1, REGIONS)
     order = np.lexsort((weakness, regions))

@@ -10,6 +10,7 @@ from markerless_slam.core.geometry import Array, UncertainPose, isotropic, lengt
 from markerless_slam.core.sightings import MOUNT_SIGMA
 from markerless_slam.core.stereo import Rig, fit_motion
 from markerless_slam.places.bits import as_integers, hamming
+from markerless_slam.places.excerpt import is_short, shortened
 from markerless_slam.places.features import Features
 from markerless_slam.places.overhead import PLANE_PIXELS, Marks
 
@@ -19,7 +20,7 @@ MOST_SEEDS = 120
 # Between distant views a feature is found less exactly than odometry's fit expects, so it gets smaller images.
 SHRINK = 0.5
 GUIDED_PIXELS = 6.0
-UPRIGHT_BITS, GROUND_BITS = 110, 40
+MOST_BITS, MOST_SHORT_BITS = (110, 40), (16, 20)  # by which matching upright features, and marks, may differ
 # Where fewer marks match, the ground may only share a pattern, and what stands on it has to prove the loop.
 LEAST_MARK_SHARE = 0.15
 INFLATION = 2.5**2
@@ -37,10 +38,13 @@ class _Comparison(NamedTuple):
 
 def verify(own: Features, other: Features) -> UncertainPose | None:
     """Return the other keyframe's body in ours. The most distinct matches give a pose, and that guides the rest."""
-    upright, ground = _compare(own, other, UPRIGHT_BITS), None
+    if short := is_short(own) or is_short(other):
+        own, other = shortened(own), shortened(other)
+    upright_bits, ground_bits = MOST_SHORT_BITS if short else MOST_BITS
+    upright, ground = _compare(own, other, upright_bits), None
     # Marks are described at a scale that follows the baseline.
     if own.ground and other.ground and abs(other.baseline / own.baseline - 1) < 0.1:
-        ground = _compare(own.ground, other.ground, GROUND_BITS)
+        ground = _compare(own.ground, other.ground, ground_bits)
     for seeds in filter(None, (ground, upright)):
         if (rough := _fit(own, other, _distinct(seeds)[:MOST_SEEDS], LEAST_SEEDS)) is None:
             continue

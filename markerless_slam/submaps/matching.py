@@ -26,12 +26,18 @@ INDEPENDENT_POINTS = 30
 # From opposite sides, two clouds hold opposite faces of each rock.
 FLOOR_RADIANS, FLOOR_SPACINGS = (0.003, 0.003, 0.005), (0.6, 0.6, 0.25)
 WORST_SPACINGS = 3.0
+MOST_CELLS_ACROSS = 3000  # bounds the memory that a stray point can cost
 
 
 def match(own: Cloud, other: Cloud, predicted: UncertainPose) -> UncertainPose | None:
     """Return own_T_other. The prediction bounds the search, and only the clouds choose within it."""
     level_T_own, level_T_other = (Pose3(level_rotation(cloud.up), np.zeros(3)) for cloud in (own, other))
     target, source = transform(level_T_own, own.points), transform(level_T_other, other.points)
+    if (
+        max(np.ptp(points, axis=0).max() for points in (target, source))
+        > MOST_CELLS_ACROSS * CELL_SPACINGS * own.spacing
+    ):
+        return None
     fixed, moving = (Relief(points, CELL_SPACINGS * own.spacing) for points in (target, source))
     if (start := search(fixed, moving, predicted.between_frames(level_T_own, level_T_other.inverse()))) is None:
         return None

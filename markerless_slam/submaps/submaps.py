@@ -73,7 +73,7 @@ class Submaps:
             if not all(each in blobs for each in needed):
                 self._awaited.append((overlap, blobs))
                 continue
-            own, other = (codec.decode(blobs[each].data, Cloud) for each in needed)
-            if own_T_other := match(own, other, overlap.own_T_other):
+            own, other = (Cloud.read(blobs[each].data) for each in needed)
+            if own and other and (own_T_other := match(own, other, overlap.own_T_other)):
                 loops.append(Loop(overlap.own.stamp, SOURCE, overlap.other_run, overlap.other.stamp, own_T_other))
         return loops

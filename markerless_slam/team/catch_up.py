@@ -13,6 +13,7 @@ from markerless_slam.team.wire import RecordsWanted
 RECORDS_PER_REQUEST, MOST_REQUESTS = 250, 8
 SILENT_TICKS = 5  # after these a robot counts as out of reach
 MOST_COPIES = 3
+IN_FLIGHT = 4  # so few missing records may only have been overtaken, or be about to be sent to another robot
 
 
 @dataclass
@@ -69,7 +70,7 @@ class CatchUp:
                 self._requests.pop(name, None)
         self._now += 1
 
-    def requests(self) -> Iterator[RecordsWanted]:
+    def requests(self, at_tick: bool) -> Iterator[RecordsWanted]:
         """Holders take turns, and one that does not answer comes last: it may not hear us.
 
         After a failure the link is likely to be poor, so a request goes out more than once.
@@ -77,6 +78,8 @@ class CatchUp:
         idle = [(name, each) for name, each in self._holders.items() if each.offers and name not in self._requests]
         for name, holder in sorted(idle, key=lambda entry: (entry[1].failures, entry[1].turn)):
             if len(self._requests) < MOST_REQUESTS and (spans := self._choose(holder)):
+                if not at_tick and sum(each.size for each in spans.values()) <= IN_FLIGHT:
+                    continue
                 holder.turn = self._turn = self._turn + 1
                 ticket, copies = (self._first_ticket + self._turn) % 2**32, min(1 + holder.failures, MOST_COPIES)
                 self._requests[name] = _Request(ticket, self._now, spans)

@@ -9,23 +9,23 @@ from markerless_slam.team.spans import Spans
 class Log:
     def __init__(self) -> None:
         self.held: dict[Run, Spans] = {}
-        self._rows: dict[Run, dict[int, int]] = defaultdict(dict)
+        self.rows: dict[Run, dict[int, int]] = defaultdict(dict)
 
     def add(self, run: Run, sequence: int, row: int) -> None:
         """`row` is where the journal has the record."""
-        self._rows[run][sequence] = row
+        self.rows[run][sequence] = row
         if run not in self.held:
             self.held[run] = Spans()
         self.held[run].add(sequence, sequence + 1)
 
     def row(self, run: Run, sequence: int) -> int | None:
-        return self._rows[run].get(sequence) if run in self._rows else None
+        return self.rows[run].get(sequence) if run in self.rows else None
 
     def spans(self, run: Run) -> Spans:
         return self.held.get(run) or Spans()
 
     def count(self, run: Run) -> int:
-        return len(self._rows.get(run, ()))
+        return len(self.rows.get(run, ()))
 
     def counts(self) -> list[tuple[Run, int]]:
-        return [(run, len(rows)) for run, rows in self._rows.items()]
+        return [(run, len(rows)) for run, rows in self.rows.items()]

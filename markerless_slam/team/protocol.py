@@ -26,7 +26,7 @@ from markerless_slam.team.wire import BlobData, BlobsWanted, Channel, Holdings, 
 
 BYTES_PER_ANSWER, MOST_DEFERRED = 200_000, 8
 RECORDS_PER_SECOND = 20_000  # far above real use; records past it are not lost, but fetched later
-RUNS_PER_HOLDINGS, GREETINGS = 5, 2
+GREETINGS, RELAY_TICKS, MOST_RELAYED = 3, 10, 8
 STRANGERS = "records of robots that are not in the team"
 
 
@@ -45,9 +45,9 @@ class Peer:
         self._sequels: list[Sequel] = []  # this robot's
         self._introductions: dict[str, Packet] = {}
         self._bytes_per_second = self._allowance = bytes_per_second or team.catch_up_bytes_per_second
-        self._untold: deque[Run] = deque()
+        self._relayed: Counter[Run] = Counter()  # runs that were asked for lately, and for how many more ticks
         self._deferred: deque[RecordsWanted] = deque(maxlen=MOST_DEFERRED)  # requests that came past the cap
-        self._greetings = 0
+        self._greetings = self._turn = 0
         self._taken: Counter[str] = Counter()
         self._sent: Counter[tuple[Run, int] | bytes] = Counter()
         for row, record in zip(journal.earlier_rows, journal.earlier, strict=True):
@@ -87,7 +87,7 @@ class Peer:
         answers = [packet for wanted in deferred for packet in self._answer(wanted)]
         copies = 2 if self._greetings else 1
         messages = *[self._holdings()] * copies, self._blobs.again()
-        return [*(self._channel.pack(each) for each in messages if each), *answers, *self._requests()]
+        return [*(self._channel.pack(each) for each in messages if each), *answers, *self._requests(at_tick=True)]
 
     def receive(self, data: bytes) -> list[Record | Blob | Packet]:
         try:
@@ -112,14 +112,15 @@ class Peer:
         return []
 
     def _holdings(self) -> Holdings:
-        """Tell of our own run, and of a few others in turn. A robot that has just come in reach hears of all."""
+        """Tell of our own run, those that we relay, and one more in turn. A robot just come in reach hears of all."""
         others = [run for run in self.log.held if run != self.run]
+        self._relayed -= Counter(self._relayed.keys())
         if self._greetings:
             self._greetings -= 1
-        elif len(others) > RUNS_PER_HOLDINGS:
-            if len(self._untold) < RUNS_PER_HOLDINGS:
-                self._untold.extend([run for run in others if run not in self._untold])
-            others = [self._untold.popleft() for _ in range(RUNS_PER_HOLDINGS)]
+        elif others:
+            self._turn += 1
+            relayed = [run for run, _ in self._relayed.most_common(MOST_RELAYED) if run != self.run]
+            others = list(dict.fromkeys([others[self._turn % len(others)], *relayed]))
         return Holdings(self.run, [(run, spans.edges) for run in (self.run, *others) if (spans := self.log.spans(run))])
 
     def _compare(self, holdings: Holdings) -> Iterator[Packet]:
@@ -134,8 +135,8 @@ class Peer:
         if self._catch_up.hear(holder):
             self._greetings = GREETINGS
 
-    def _requests(self) -> Iterator[Packet]:
-        return map(self._channel.pack, self._catch_up.requests())
+    def _requests(self, at_tick: bool = False) -> Iterator[Packet]:
+        return map(self._channel.pack, self._catch_up.requests(at_tick))
 
     def _take(self, message: Records) -> Iterator[Record]:
         for run, facts in message.runs:
@@ -166,11 +167,14 @@ class Peer:
                 runs.setdefault(run, []).append((sequence, data := self.journal.fact(self.log.row(run, sequence))))
                 room -= len(data) + 4
         if runs:
+            self._relayed |= Counter(dict.fromkeys(runs, RELAY_TICKS))
             yield self._charged(Records([(run, facts[::-1]) for run, facts in runs.items()], wanted.ticket))
 
     def _send_blobs(self, wanted: BlobsWanted) -> Iterator[Packet]:
-        for digest, robot in wanted.digests[:BLOBS_PER_REQUEST]:
-            is_due = robot in (None, self.run.robot) and self._allowance > 0 and not self._sent[digest]
+        for digest, from_anyone in wanted.digests[:BLOBS_PER_REQUEST]:
+            is_due = (
+                (from_anyone or digest not in self._blobs.copies) and self._allowance > 0 and not self._sent[digest]
+            )
             if is_due and (blob := self.journal.blob(digest)):
                 self._sent[digest] += 1
                 yield self._charged(BlobData(blob.data))
@@ -225,7 +229,6 @@ class Peer:
 
     def _note(self, record: Record, row: int) -> None:
         self.log.add(record.run, record.sequence, row)
-        self._blobs.note(record)
         if isinstance(fact := record.fact, Sequel):
             self._earlier.update(fact.runs)
             self._sequels += [fact] * (record.run.robot == self.run.robot)

@@ -45,8 +45,17 @@ class SavedMap:
         return Sequel(0.0, max((each.mission + 1 for each in earlier), default=0), tuple(sorted(runs)), self.team)
 
     @property
-    def places(self) -> list[Record]:
-        return [record for record in self.records if isinstance(record.fact, Place)]
+    def places(self) -> Iterator[Record | Blob]:
+        """Yield each place, just after its features if the map has them: they say more than its signature."""
+        places: dict[bytes, list[Record]] = {}
+        for record in self.records:
+            if isinstance(record.fact, Place):
+                places.setdefault(record.fact.features, []).append(record)
+        for blob in self.blobs():
+            for record in places.pop(blob.digest, ()):
+                yield from (blob, record)
+        for records in places.values():
+            yield from records
 
     def blobs(self) -> Iterator[Blob]:
         for path in self.journals:

@@ -47,9 +47,9 @@ class RecordsWanted(_AboutSpans, frozen=True, tag=2):
 
 
 class BlobsWanted(Struct, frozen=True, array_like=True, tag=3):
-    """Each digest has the robot that is to answer, or None for any that can."""
+    """Each digest says whether a robot that holds only a copy is to answer too."""
 
-    digests: list[tuple[bytes, str | None]]
+    digests: list[tuple[bytes, bool]]
 
 
 class BlobData(Struct, frozen=True, array_like=True, tag=4):

@@ -14,7 +14,7 @@ from markerless_slam.core.camera import look_at
 from markerless_slam.core.geometry import UncertainPose, from_xyz_rpy
 from markerless_slam.core.measurements import StereoFrame
 from markerless_slam.core.messages import Blob, LocalPose
-from markerless_slam.core.records import Place, Run
+from markerless_slam.core.records import Loop, Place, Run
 from markerless_slam.core.team_file import ImuNoise
 from markerless_slam.odometry.odometry import Odometry
 from markerless_slam.places.features import Features
@@ -33,7 +33,7 @@ class Robot:
 
     def __init__(self, name, journal, run="today"):
         self.run, self.stage, self.journal = Run(name, run), Places(name), journal
-        self.places, self.loops = [], []
+        self.places, self.loops, self.asked = [], [], set()
 
     def see(self, frame, odom_T_body, sensors=("vision",)):
         pose = UncertainPose(odom_T_body, np.eye(6))
@@ -51,8 +51,11 @@ class Robot:
             elif isinstance(message, Place):
                 self.places.append(message)
                 self._serve(self.stage.recognise(self.run, message))
+            elif isinstance(message, Loop):
+                self.loops.append(message)
             else:
-                self.loops += self.stage.close_loop(self.journal[message.digest])
+                self.asked.add(message.digest)
+                self._serve(self.stage.close_loop(self.journal[message.digest]))
 
 
 def spot(index):

@@ -3,11 +3,10 @@
 from collections import Counter, defaultdict
 from random import Random
 
-import numpy as np
 import pytest
 
 from markerless_slam.core.messages import Blob
-from markerless_slam.core.records import Join, Record, Run, Submap, Verdict
+from markerless_slam.core.records import Join, Record, Run, Verdict
 from markerless_slam.core.team_file import Member, MemberType, Team
 from markerless_slam.sim.radio import Radio
 from markerless_slam.team.blobs import MOST_WANTED
@@ -153,11 +152,9 @@ def test_records_outlive_loss_partitions_and_crashes_with_or_without_the_disk(se
         assert Counter(given[name]) == Counter(read_journal(path)[1]) == Counter(surviving)
 
 
-def test_a_blob_comes_once_from_its_owner_or_else_from_anyone():
+def test_a_blob_comes_once_from_its_maker_or_else_from_anyone():
     radio, blob = Radio(map(peer, "abc")), Blob(bytes(10_000))
     radio.peers["a"].journal.add_blob(blob)
-    radio.publish("a", Submap(0.0, blob.digest, np.zeros(3), 1.0))
-    radio.wait(2)
     radio.send("b", [radio.peers["b"].fetch(blob.digest)])
     radio.wait(2)
     assert [each.journal.blob(blob.digest) for each in radio.peers.values()] == [blob, blob, None]
@@ -175,7 +172,7 @@ def test_the_queue_of_wanted_blobs_is_bounded():
     for blob in blobs:
         radio.peers["a"].journal.add_blob(blob)
         radio.peers["b"].fetch(blob.digest)  # and lost
-    radio.wait(MOST_WANTED / 4)
+    radio.wait(MOST_WANTED / 3)
     assert [blob for blob in blobs if radio.peers["b"].journal.blob(blob.digest)] == blobs[5:]
 
 

@@ -28,7 +28,7 @@ def test_a_blob_travels_only_when_asked_for_and_is_asked_for_again():
     holder, asker, bystander, blob = peer("a"), peer("b"), peer("c"), Blob(b"features")
     holder.journal.add_blob(blob)
     assert isinstance(asker.fetch(blob.digest), Packet)  # and lost
-    (reply,) = (reply for packet in asker.tick() for reply in holder.receive(packet.data))
+    (reply,) = (reply for packet in asker.tick() + asker.tick() for reply in holder.receive(packet.data))
     assert bystander.receive(reply.data) == []
     assert asker.receive(reply.data) == [blob]
     assert asker.fetch(blob.digest) == blob
