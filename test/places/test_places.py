@@ -17,8 +17,10 @@ from markerless_slam.core.messages import Blob, LocalPose
 from markerless_slam.core.records import Loop, Place, Run
 from markerless_slam.core.team_file import ImuNoise
 from markerless_slam.odometry.odometry import Odometry
+from markerless_slam.places.excerpt import Excerpt
 from markerless_slam.places.features import Features
 from markerless_slam.places.places import Places
+from markerless_slam.places.reading import read_features
 from markerless_slam.places.signature import Index
 from markerless_slam.places.verification import verify
 from markerless_slam.places.vocabulary import Vocabulary
@@ -180,3 +182,46 @@ def test_loops_in_a_real_room_agree_with_motion_capture():
     assert len(robot.loops) >= 40
     for loop in robot.loops:
         assert close(loop.body_T_other.pose, truth.at(loop.stamp).between(truth.at(loop.other_stamp)), 0.2, 0.06)
+
+
+def test_a_teammate_is_asked_only_for_excerpts_and_only_within_the_budget(view, monkeypatch):
+    monkeypatch.setattr("markerless_slam.places.places.MOST_EXCERPTS_SAVED", 2.0)
+    scout, porter = Robot("scout", journal := {}), Robot("porter", journal)
+    for index in range(4):
+        scout.see(view(index, index), spot(index))
+    porter.hear(scout)
+    for stamp, index in enumerate([0, 1, 2, 3, 0], 10):
+        porter.see(view(index, stamp, beside=True), spot(index))
+    assert [loop.other_stamp for loop in porter.loops] == [0, 1, 0]  # the last costs nothing
+    theirs = porter.asked - {place.features for place in porter.places}
+    assert [len(journal[digest].data) < 5200 for digest in theirs] == [True, True]
+    assert all(place.signature.nbytes < 1000 for place in scout.places)
+
+
+def test_a_saved_maps_places_are_matched_by_their_whole_features(view):
+    earlier, scout = Robot("porter", journal := {}, "yesterday"), Robot("scout", journal)
+    earlier.see(view(0, 0), spot(0))
+    scout.stage.close_loop(journal[earlier.places[0].features])
+    scout.hear(earlier)
+    scout.see(view(0, 5, beside=True), Pose3())
+    assert len(scout.loops) == 1
+    assert scout.asked == {earlier.places[0].features, scout.places[0].features}
+
+
+@pytest.mark.parametrize("is_excerpt", [False, True])
+def test_no_damage_to_features_raises(view, is_excerpt):
+    rng, own = np.random.default_rng(0), Features.of(view(0, 0))
+    sound = Excerpt.of(own) if is_excerpt else own
+    data, refused = codec.encode(sound), 0
+    damaged = [
+        codec.encode(structs.replace(sound, **{name: np.zeros((3, 2), "f4")})) for name in sound.__struct_fields__
+    ]
+    for _ in range(40):
+        changed = np.frombuffer(data, np.uint8).copy()
+        changed[rng.integers(rng.choice([140, len(data)]), size=3)] = rng.integers(256, size=3)
+        damaged.append(changed.tobytes())
+    for each in damaged:
+        if features := read_features(each, is_excerpt):
+            verify(own, features)
+        refused += features is None
+    assert len(sound.__struct_fields__) < refused < len(damaged)

@@ -1,6 +1,7 @@
 import numpy as np
 from gtsam import Pose3
 from helpers import close
+from msgspec.structs import replace
 
 from markerless_slam.core import codec
 from markerless_slam.core.camera import look_at
@@ -73,3 +74,26 @@ def test_stereo_points_lie_on_the_rendered_ground(world, photograph):
     assert len(points) > 20_000
     assert np.percentile(np.abs(points[:, 2] / true_depth - 1), 95) < 0.03
     assert transform(camera, points)[:, 2].min() > -1.0
+
+
+def test_a_malformed_cloud_closes_no_loop_and_raises_nothing(caplog):
+    sound = ground(0, Pose3())
+    strayed = sound.points.copy()
+    strayed[0] = 4000, 4000, 0
+    changes = [
+        {"points": sound.points[:, :2].copy()},
+        {"points": sound.points[:0], "colours": sound.colours[:0]},
+        {"points": sound.points[:1], "colours": sound.colours[:1]},
+        {"points": sound.points * 1e30},
+        {"points": strayed},
+        {"colours": sound.colours[1:]},
+        {"spacing": 0.0},
+        {"spacing": float("nan")},
+        {"up": np.zeros(3)},
+    ]
+    own = Blob(codec.encode(sound))
+    for other in Blob(b"noise"), *(Blob(codec.encode(replace(sound, **change))) for change in changes):
+        stage, (ours, theirs) = Submaps(), (Submap(0.0, each.digest, np.zeros(3), 5.0) for each in (own, other))
+        stage.consider(Overlap(ours, Run("porter", "test"), theirs, UncertainPose(Pose3(), np.eye(6) / 100)))
+        assert stage.close_loops(own) + stage.close_loops(other) == []
+    assert "dropping a cloud" in caplog.text
