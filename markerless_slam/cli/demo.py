@@ -1,9 +1,8 @@
 from argparse import Namespace
 
-from markerless_slam.cli.replay import replay_into
+from markerless_slam.cli.replay import replay_and_publish
 from markerless_slam.core.output import choose_output
 from markerless_slam.recordings.inputs import open_recording
-from markerless_slam.results.publish import publish
 from markerless_slam.sim.mission import simulate
 from markerless_slam.sim.scenario import Scenario
 
@@ -11,7 +10,5 @@ from markerless_slam.sim.scenario import Scenario
 def run(arguments: Namespace) -> None:
     folder = choose_output(arguments.out, "demo", arguments.force)
     recording = open_recording([simulate(Scenario.load("demo"), arguments.seed)], None)
-    baseline, _ = replay_into(None, recording, ["markerless"])
-    outcome, costs = replay_into(folder, recording, [])
     title = f"Two rovers and a lander (simulated, seed {arguments.seed})"
-    print(publish(folder, title, outcome, recording.truth, baseline, costs))
+    print(replay_and_publish(folder, title, recording, compare=True))

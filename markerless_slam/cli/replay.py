@@ -1,4 +1,5 @@
 import hashlib
+import logging
 from argparse import Namespace
 from collections import deque
 from collections.abc import Collection
@@ -16,13 +17,14 @@ from markerless_slam.core.progress import progress
 from markerless_slam.core.records import Run
 from markerless_slam.recordings.inputs import open_recording
 from markerless_slam.recordings.recording import Recording
-from markerless_slam.results.files import remove_results
+from markerless_slam.recordings.truth import with_truth
+from markerless_slam.results.files import UNFINISHED, journal_folder, remove_results, writing
 from markerless_slam.results.outcome import Outcome
 from markerless_slam.results.publish import publish
 from markerless_slam.robot.back_end import BackEnd
 from markerless_slam.robot.replay import Robot, merged, replay
 from markerless_slam.robot.units import front_units
-from markerless_slam.team.journal import FILE_NAME, Journal
+from markerless_slam.team.journal import FILE_NAME, Journal, find_journals
 from markerless_slam.team.saved_map import SavedMap
 
 LEAD_IN = 200  # readings of IMU and wheels before the first frame
@@ -32,9 +34,31 @@ def run(arguments: Namespace) -> None:
     recording = open_recording(arguments.inputs, arguments.team)
     saved = SavedMap.load(arguments.map, arguments.out) if arguments.map else None
     folder = choose_output(arguments.out, "replay", arguments.force)
-    outcome, costs = replay_into(folder, recording, arguments.without, arguments.start, arguments.duration, saved)
+    if arguments.map and arguments.map.resolve().is_relative_to((folder / UNFINISHED).resolve()):
+        raise InputError(f"{folder}: holds the map, which is never written over; choose another output folder")
+    if arguments.compare and "markerless" in arguments.without:
+        raise InputError("--compare needs the markerless stage, which --without leaves out")
+    recording = with_truth(recording, arguments.team.parent if arguments.team else arguments.inputs[0])
     title = f"Replay of {', '.join(path.resolve().name for path in arguments.inputs)}"
-    print(publish(folder, title, outcome, recording.truth, costs=costs))
+    rest = arguments.start, arguments.duration, saved
+    print(replay_and_publish(folder, title, recording, arguments.compare, arguments.without, *rest))
+
+
+def replay_and_publish(
+    folder: Path, title: str, recording: Recording, compare: bool, without: Collection[str] = (), *rest: Any
+) -> str:
+    """Return the text for the terminal. `rest` are the further arguments of `replay_into`."""
+    baseline = replay_into(None, recording, [*without, "markerless"], *rest)[0] if compare else None
+    journals = journal_folder(folder)
+    try:
+        outcome, costs = replay_into(journals, recording, without, *rest)
+        return publish(
+            folder, title, outcome, recording.truth, baseline, costs, warnings=recording.warnings, journals=journals
+        )
+    except KeyboardInterrupt:
+        if find_journals(journals):
+            logging.getLogger(__name__).warning("the journals so far are in %s, which solve opens", journals)
+        raise
 
 
 def replay_into(
@@ -62,9 +86,10 @@ def replay_into(
     settings = codec.encode((team, first.stamp, first.left.tobytes(), recording.frames, sorted(without), duration))
     run_id = hashlib.blake2b(settings + (codec.encode(saved.sequel) if saved else b""), digest_size=6).hexdigest()
 
-    if folder:
-        remove_results(folder)
     with ExitStack() as stack:
+        if folder:
+            stack.enter_context(writing(folder))
+            remove_results(folder)
         robots = {}
         for name in recording.streams:
             journal = stack.enter_context(closing(Journal(folder and folder / name / FILE_NAME, team)))

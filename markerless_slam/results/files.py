@@ -1,83 +1,121 @@
-"""The files of a result folder."""
+"""A result folder, in which earlier results give way only to finished ones."""
 
-import csv
 import json
-from collections.abc import Callable
+import os
+import signal
+import sqlite3
+import tempfile
+import threading
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from markerless_slam.core.cloud import Cloud
-from markerless_slam.core.geometry import to_row
+from markerless_slam.core.errors import InputError
 from markerless_slam.core.records import Run
-from markerless_slam.graph.team_graph import TeamGraph
-from markerless_slam.recordings.pose_graphs import G2O_ORDER
-from markerless_slam.results.outcome import JudgedSighting, Outcome
-from markerless_slam.team.journal import FILE_NAME, remove_journal
+from markerless_slam.team.journal import FILE_NAME, read_journal, remove_journal
 
-REPORT = "report.html"
+REPORT, SUMMARY = "report.html", "summary.json"
+TEAM_FILES = REPORT, SUMMARY, "sightings.csv", "graph.g2o", "map.ply", "elevation.tif"
+TRACK_FILES = "online.tum", "final.tum", "odometry.tum"
+UNFINISHED = "unfinished-run"  # no robot's name has a hyphen
 
 
 def remove_results(folder: Path) -> None:
     """Delete an earlier run's files, and no others, lest they pass for part of the next run."""
-    for journal in list(folder.glob(f"*/{FILE_NAME}")):
-        for name in "online.tum", "final.tum", "odometry.tum":
-            journal.with_name(name).unlink(missing_ok=True)
-        remove_journal(journal)
-    for name in REPORT, "summary.json", "sightings.csv", "graph.g2o", "map.ply":
-        (folder / name).unlink(missing_ok=True)
+    _remove([*_results(folder), *_journals(folder)], folder)
 
 
-def write_files(
-    folder: Path, outcome: Outcome, summary: dict[str, Any], vertex_id: Callable[[Run, float], int] | None = None
-) -> None:
-    for robot, tracks in outcome.tracks.items():
-        (folder / robot).mkdir(exist_ok=True)
-        for kind, track in tracks.items():
-            track.save(folder / robot / f"{kind}.tum")
-    _write_sightings(folder / "sightings.csv", outcome.sightings)
-    _write_g2o(folder / "graph.g2o", outcome.graph, vertex_id)
-    if outcome.clouds is not None:
-        _write_ply(folder / "map.ply", outcome.clouds)
-    (folder / "summary.json").write_text(json.dumps(summary, indent=2) + "\n")
+def journal_folder(folder: Path) -> Path:
+    """Return where a replay's journals should grow: in `folder`, or beside its results until new ones replace them."""
+    return folder / UNFINISHED if _results(folder) or _journals(folder) else folder
 
 
-def _write_sightings(path: Path, sightings: list[JudgedSighting]) -> None:
-    with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(["stamp", "observer", "target", "source", "accepted", "x", "y", "z", "qx", "qy", "qz", "qw"])
-        for each in sightings:
-            sighting = each.sighting
-            pose = [f"{value:.6f}" for value in to_row(sighting.body_T_target.pose)]
-            pose = pose if sighting.oriented else pose[:3] + [""] * 4
-            writer.writerow(
-                [f"{sighting.stamp:.6f}", each.observer, each.target, sighting.source, int(each.accepted), *pose]
-            )
+@contextmanager
+def staged(folder: Path, runs: Collection[Run], journals: Path | None = None) -> Iterator[Path]:
+    """Yield an empty folder. If the block ends well, its files take the place of the results in `folder`.
+
+    The journals there stay, unless those in `journals` replace them. While they stay, and hold one of `runs`,
+    so do the files that were made with them and are not written again.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    with writing(folder), tempfile.TemporaryDirectory(dir=folder, prefix=".writing-") as name:
+        yield (stage := Path(name))
+        moves = {path: folder / path.relative_to(stage) for path in sorted(stage.rglob("*")) if path.is_file()}
+        stale = [path for path in _results(folder) if path not in moves.values()]
+        if journals and journals != folder:
+            moves |= {path: folder / path.relative_to(journals) for path in sorted(journals.glob(f"*/{FILE_NAME}*"))}
+            stale += _journals(folder)
+        elif stale and any(_holds(journal, runs) for journal in _journals(folder)):
+            stale = []
+        # All that needs room on the disk comes before the first earlier file goes.
+        for source, target in moves.items():
+            with source.open("rb+") as file:
+                os.fsync(file.fileno())
+            target.parent.mkdir(exist_ok=True)
+        with _uninterrupted():
+            _remove(stale, folder, {target.parent for target in moves.values()})
+            for source, target in moves.items():
+                source.replace(target)
+            if journals and journals != folder:
+                for emptied in *journals.iterdir(), journals:
+                    with suppress(OSError):
+                        emptied.rmdir()
 
 
-def _write_g2o(path: Path, graph: TeamGraph, vertex_id: Callable[[Run, float], int] | None) -> None:
-    """gtsam.writeG2o would round to six digits, and takes no robust factors."""
-    ids = list(range(graph.solver.size))
-    if vertex_id:
-        for run, track in graph.tracks.items():
-            for stamp, node in zip(track.stamps, track.nodes, strict=True):
-                ids[node] = vertex_id(run, stamp)
-    with path.open("w") as file:
-        for node, name in enumerate(ids):
-            print("VERTEX_SE3:QUAT", name, *(f"{value:.12g}" for value in to_row(graph.team_T_node(node))), file=file)
-        for first, second, measured in graph.solver.edges:
-            information = np.linalg.inv(measured.covariance)[G2O_ORDER][np.triu_indices(6)]
-            numbers = (f"{value:.15g}" for value in (*to_row(measured.pose), *information))
-            print("EDGE_SE3:QUAT", ids[first], ids[second], *numbers, file=file)
+@contextmanager
+def writing(folder: Path) -> Iterator[None]:
+    """Blame the folder for a full or failing disk, whose errors name no file."""
+    try:
+        yield
+    except (OSError, sqlite3.OperationalError) as error:
+        raise InputError(f"{folder}: cannot be written: {getattr(error, 'strerror', None) or error}") from error
 
 
-def _write_ply(path: Path, clouds: list[Cloud]) -> None:
-    properties = [*(f"float {axis}" for axis in "xyz"), *(f"uchar {colour}" for colour in ("red", "green", "blue"))]
-    header = ["ply", "format binary_little_endian 1.0", f"element vertex {sum(len(cloud.points) for cloud in clouds)}"]
-    with path.open("wb") as file:
-        file.write("\n".join([*header, *(f"property {each}" for each in properties), "end_header\n"]).encode())
-        for cloud in clouds:
-            file.write(
-                np.hstack([np.ascontiguousarray(cloud.points, "<f4").view(np.uint8), cloud.colours[:, ::-1]]).tobytes()
-            )
+def _journals(folder: Path) -> list[Path]:
+    return sorted(folder.glob(f"*/{FILE_NAME}"))
+
+
+def _results(folder: Path) -> list[Path]:
+    """A track counts as ours if a journal lies beside it, or the summary names its robot."""
+    robots = {journal.parent.name for journal in _journals(folder)}
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        robots.update(json.loads((folder / SUMMARY).read_bytes())["robots"])
+    tracks = [path for name in TRACK_FILES for path in folder.glob(f"*/{name}") if path.parent.name in robots]
+    return [*tracks, *(folder / name for name in TEAM_FILES if (folder / name).is_file())]
+
+
+def _holds(journal: Path, runs: Collection[Run]) -> bool:
+    with suppress(InputError):
+        return any(record.run in runs for record in read_journal(journal)[1])
+    return False
+
+
+def _remove(paths: list[Path], folder: Path, kept: Collection[Path] = ()) -> None:
+    """Robots' folders that this empties go too, but for those `kept`."""
+    for path in paths:
+        if path.name == FILE_NAME:
+            remove_journal(path)
+        else:
+            path.unlink(missing_ok=True)
+    for parent in {path.parent for path in paths} - {folder, *kept}:
+        with suppress(OSError):
+            parent.rmdir()
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Put off Ctrl-C and termination until the block has ended. Only the main thread is ever interrupted."""
+    caught: list[int] = []
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    handlers = {
+        number: signal.signal(number, lambda number, _: caught.append(number))
+        for number in numbers
+        if signal.getsignal(number) is not None  # a handler from outside Python could not be put back
+    }
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        for pending in caught[:1]:
+            signal.raise_signal(pending)

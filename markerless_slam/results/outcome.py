@@ -12,6 +12,7 @@ from markerless_slam.graph.missions import TODAY
 from markerless_slam.graph.team_graph import Key, TeamGraph
 from markerless_slam.robot.back_end import BackEnd
 from markerless_slam.robot.joint_map import JointMap
+from markerless_slam.robot.pictures import identity
 
 
 @dataclass(frozen=True)
@@ -20,12 +21,13 @@ class JudgedSighting:
     target: str
     accepted: bool
     sighting: Sighting
+    reason: str = ""  # why it is not accepted
 
     @classmethod
     def of(cls, graph: TeamGraph, sighting: Sighting, key: Key) -> "JudgedSighting":
         verdict = graph.verdicts.get(key)
         target = (verdict and verdict.target) or sighting.target or ""
-        return cls(key[0].robot, target, graph.is_accepted(key), sighting)
+        return cls(key[0].robot, target, graph.is_accepted(key), sighting, reason_against(graph, key))
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Outcome:
     pictures: list[tuple[JudgedSighting, Picture]] = field(default_factory=list)
     frames_with: dict[str, Counter[str]] = field(default_factory=dict)
     dropped: dict[str, Counter[str]] = field(default_factory=dict)
+    frame_changes: list[str] = field(default_factory=list)
 
     @classmethod
     def of_robots(cls, back_ends: Sequence[BackEnd]) -> "Outcome":
@@ -52,9 +55,9 @@ class Outcome:
             own = tracks.setdefault(back_end.run.robot, {"final": Trajectory.of([])})
             own |= {"odometry": Trajectory.of(history.odometry), "online": Trajectory.of(history.online)}
             judged = [JudgedSighting.of(graph, sighting, key) for sighting, key in history.sightings]
-            by_frame = {_identity(each.sighting): each for each in judged}
+            by_frame = {identity(each.sighting): each for each in judged}
             pictures += [
-                (by_frame[key], each) for each in history.pictures if (key := _identity(each.sighting)) in by_frame
+                (by_frame[key], each) for each in history.pictures if (key := identity(each.sighting)) in by_frame
             ]
             sightings += judged
 
@@ -66,13 +69,14 @@ class Outcome:
         sightings.sort(key=lambda each: each.sighting.stamp)
         frames_with = {back_end.run.robot: back_end.history.frames_with for back_end in back_ends}
         dropped = {back_end.run.robot: back_end.dropped for back_end in back_ends}
-        return cls(graph, tracks, sightings, clouds, pictures, frames_with, dropped)
+        changes = [change for back_end in back_ends for change in back_end.graph.frame_changes]
+        return cls(graph, tracks, sightings, clouds, pictures, frames_with, dropped, changes)
 
     @classmethod
     def of_graph(cls, graph: TeamGraph, online: dict[str, Trajectory]) -> "Outcome":
         tracks = {robot: {"online": track, "final": graph.trajectory(robot)} for robot, track in online.items()}
         sightings = [JudgedSighting.of(graph, fact, key) for key, fact in _todays(graph) if isinstance(fact, Sighting)]
-        return cls(graph, tracks, sightings)
+        return cls(graph, tracks, sightings, frame_changes=graph.frame_changes)
 
     def loops(self) -> list[tuple[Key, Loop, bool]]:
         return [(key, fact, self.graph.is_accepted(key)) for key, fact in _todays(self.graph) if isinstance(fact, Loop)]
@@ -82,5 +86,14 @@ def _todays(graph: TeamGraph) -> list[tuple[Key, Sighting | Loop]]:
     return [(key, fact) for key, fact in graph.measurements.items() if graph.missions.of(key[0]) == TODAY]
 
 
-def _identity(sighting: Sighting) -> tuple[float, str, str, float]:
-    return sighting.stamp, sighting.source, sighting.type, sighting.body_T_target.pose.x()
+def reason_against(graph: TeamGraph, key: Key) -> str:
+    """Say why a sighting or loop is not accepted, or nothing if it is."""
+    if graph.is_accepted(key):
+        return ""
+    if (verdict := graph.verdicts.get(key)) is None:
+        fact = graph.measurements.get(key)
+        is_unnamed = isinstance(fact, Sighting) and fact.target is None
+        return "still waiting for its identity" if is_unnamed else "still waiting for the track at its other end"
+    if verdict.target in graph.repeated:
+        return "one frame showed two of this tag"
+    return "taken back, since later measurements contradict it" if verdict.accepted else verdict.reason or "refused"

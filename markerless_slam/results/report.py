@@ -1,175 +1,99 @@
 """report.html: one file that needs no network."""
 
-import base64
-from itertools import cycle, pairwise
+import re
+from collections import Counter
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
-import cv2
 import jinja2
-import numpy as np
-import plotly.graph_objects as go
 from plotly.offline import get_plotlyjs
 
-from markerless_slam.core.cloud import Cloud
-from markerless_slam.core.geometry import Array, length, transform
-from markerless_slam.core.sightings import MARKERLESS, TAG
+from markerless_slam import __version__
 from markerless_slam.recordings.recording import Truth
-from markerless_slam.results.metrics import score
-from markerless_slam.results.outcome import Outcome
+from markerless_slam.results import charts
+from markerless_slam.results.gallery import gallery
+from markerless_slam.results.map_plot import map_plot
+from markerless_slam.results.outcome import Outcome, reason_against
+from markerless_slam.results.plotting import ROBOT_COLOURS
+from markerless_slam.results.sighting_errors import sighting_errors
 
-ROBOT_COLOURS = ("#0072b2", "#d55e00", "#cc79a7", "#56b4e9", "#7b3294", "#8c564b", "#555555", "#b8a000")
-SOURCE_STYLES = {TAG: ("#e69f00", "square"), MARKERLESS: ("#009e73", "circle")}
-MAP_PIXELS, MOST_POINTS, MOST_LINES = 1000, 4000, 300
+MOST_REASONS = 12
+PLOT_SETTINGS = {"displaylogo": False, "modeBarButtonsToRemove": ["sendChartToCloud", "select2d", "lasso2d"]}
 
 
-def write_report(
-    path: Path,
+def report_page(
     title: str,
     outcome: Outcome,
     truth: Truth,
     summary: dict[str, Any],
     table: list[list[str]],
     baseline: Outcome | None = None,
-) -> None:
+) -> str:
     """`baseline` is the same recording without markerless sightings."""
     colours = dict(zip(outcome.tracks, cycle(ROBOT_COLOURS)))
-    start = min((tracks["final"].stamps[0] for tracks in outcome.tracks.values() if len(tracks["final"])), default=0.0)
-    figures = {"Tracks on the map": _map(outcome, truth, colours)}
-    if truth.tracks:
-        figures["Online position error"] = _errors(outcome, baseline, truth, colours, start)
-    gallery = [
-        {
-            "source": _data_url("jpeg", picture.jpeg),
-            "caption": f"{each.observer} sees {each.target or 'a ' + each.sighting.type} at "
-            f"{length(each.sighting.body_T_target.pose):.1f} m, {each.sighting.stamp - start:.0f} s in: "
-            f"{each.sighting.source}{'' if each.accepted else ', not accepted'}",
-        }
-        for each, picture in sorted(outcome.pictures, key=lambda pair: -length(pair[0].sighting.body_T_target.pose))
-    ]
-    settings = {"displaylogo": False, "modeBarButtonsToRemove": ["sendChartToCloud"]}
+    spans = [tracks["final"].stamps[[0, -1]] for tracks in outcome.tracks.values() if len(tracks["final"])]
+    start = min((first for first, _ in spans), default=0.0)
+    basis, errors = sighting_errors(outcome, truth)
+    figures = {"map": map_plot(outcome, truth, colours, start)}
+    if summary["team_rmse_m"] is not None:
+        figures["time"] = charts.error_over_time(outcome, baseline, truth, colours, start)
+    if errors:
+        figures["range"] = charts.error_against_range(errors)
+    if "seconds_per_stage" in summary:
+        figures["stages"] = charts.time_per_stage(summary["seconds_per_stage"], colours)
+    if "bytes_sent" in summary:
+        figures["bytes"] = charts.bytes_per_robot(summary["bytes_sent"], colours)
     plots = {
-        heading: figure.to_html(full_html=False, include_plotlyjs=False, div_id=f"plot{index}", config=settings)
-        for index, (heading, figure) in enumerate(figures.items())
-    }
-    template = jinja2.Template((Path(__file__).parent / "report.html").read_text("utf-8"), autoescape=True)
-    page = template.render(
-        title=title, summary=summary, table=table, plots=plots, gallery=gallery, plotly=get_plotlyjs()
-    )
-    path.write_text(page, "utf-8")
-
-
-def _map(outcome: Outcome, truth: Truth, colours: dict[str, str]) -> go.Figure:
-    figure, graph = _figure("x [m]", "y [m]", 700), outcome.graph
-    figure.update_yaxes(scaleanchor="x")
-    if outcome.clouds:
-        figure.add_layout_image(_from_above(outcome.clouds))
-    for source, (colour, _) in SOURCE_STYLES.items():
-        seen = [each for each in outcome.sightings if each.accepted and each.sighting.source == source]
-        poses = [
-            (outcome.tracks[each.observer]["final"].at(each.sighting.stamp), each)
-            for each in _thinned(seen, MOST_LINES)
-        ]
-        ends = [(pose.translation(), (pose * each.sighting.body_T_target.pose).translation()) for pose, each in poses]
-        _add_segments(figure, ends, f"{source} sightings", {"color": colour, "width": 1}, opacity=0.35)
-    links = filter(None, (graph.link(key, None) for key, _, accepted in outcome.loops() if accepted))
-    ends = [
-        (graph.team_T_body(link.observer).translation(), graph.team_T_body(link.target).translation()) for link in links
-    ]
-    _add_segments(figure, ends, "loops", {"color": "#e0002a", "width": 2}, opacity=0.9)
-
-    for mission in graph.missions.numbers[:-1]:
-        tracks_then = (graph.trajectory(name, mission) for name in graph.missions.team(mission).robots)
-        ends = [pair for track in tracks_then for pair in pairwise(_thinned(track.positions, MOST_LINES))]
-        _add_segments(figure, ends, f"saved mission {mission + 1}", {"color": "#444444", "width": 1.5}, opacity=0.7)
-
-    team_T_truth = score(outcome, truth, "final")[1].inverse()
-    for name, tracks in outcome.tracks.items():
-        x, y, _ = _thinned(tracks["final"].positions).T
-        figure.add_scatter(x=x, y=y, name=name, mode="lines", line={"color": colours[name], "width": 3})
-    for index, name in enumerate(name for name in outcome.tracks if name in truth.tracks):
-        x, y, _ = transform(team_T_truth, _thinned(truth.tracks[name].positions)).T
-        line = {"color": "black", "width": 1, "dash": "dot"}
-        figure.add_scatter(x=x, y=y, name="truth", legendgroup="truth", showlegend=index == 0, mode="lines", line=line)
-    if graph.fixed:
-        x, y, _ = np.array([graph.team_T_node(node).translation() for node in graph.fixed.values()]).T
-        symbols = ["diamond" if name in graph.team.members else "square-open" for name in graph.fixed]
-        marker = {"color": "black", "size": 11, "symbol": symbols}
-        labels = {"text": list(graph.fixed), "textposition": "top center", "showlegend": False}
-        figure.add_scatter(x=x, y=y, mode="markers+text", marker=marker, **labels)
-    return figure
-
-
-def _errors(
-    outcome: Outcome, baseline: Outcome | None, truth: Truth, colours: dict[str, str], start: float
-) -> go.Figure:
-    figure, online = _figure("time [s]", "error [m]", 420), score(outcome, truth, "online")[0]
-    figure.update_yaxes(rangemode="tozero")
-    arms = [("", "solid", online)] + ([(", tags only", "dot", score(baseline, truth, "online")[0])] if baseline else [])
-    for suffix, dash, arm in arms:
-        for name, errors in arm.items():
-            line = {"color": colours[name], "dash": dash}
-            figure.add_scatter(
-                x=_thinned(errors.stamps) - start,
-                y=_thinned(errors.metres),
-                name=name + suffix,
-                mode="lines",
-                line=line,
-            )
-    for source, (colour, symbol) in SOURCE_STYLES.items():
-        seen = [each for each in outcome.sightings if each.accepted and each.sighting.source == source]
-        seen = _thinned(
-            [each for each in seen if each.observer in online and len(online[each.observer].stamps)], MOST_LINES
+        name: figure.to_html(
+            full_html=False,
+            include_plotlyjs=False,
+            div_id=f"{name}-plot",
+            config=PLOT_SETTINGS | {"scrollZoom": name == "map"},
         )
-        if seen:
-            figure.add_scatter(
-                x=[each.sighting.stamp - start for each in seen],
-                y=[np.interp(e.sighting.stamp, online[e.observer].stamps, online[e.observer].metres) for e in seen],
-                text=[f"{each.observer} sees {each.target}" for each in seen],
-                name=f"{source} sighting",
-                mode="markers",
-                marker={"color": colour, "symbol": symbol, "size": 6},
-            )
-    return figure
-
-
-def _from_above(clouds: list[Cloud]) -> dict[str, Any]:
-    points, colours = np.vstack([cloud.points for cloud in clouds]), np.vstack([cloud.colours for cloud in clouds])
-    corner = points[:, :2].min(0)
-    cell = max(float(np.ptp(points[:, :2], axis=0).max()) / MAP_PIXELS, 1.5 * clouds[0].spacing)
-    upwards = np.argsort(points[:, 2])
-    columns, rows = ((points[upwards, :2] - corner) / cell).astype(int).T
-    image = np.zeros((rows.max() + 1, columns.max() + 1, 4), np.uint8)
-    image[rows, columns] = np.column_stack([colours[upwards], np.full(len(points), 200)])
-    height, width = cell * np.array(image.shape[:2])
-    place = {
-        "x": corner[0],
-        "y": corner[1],
-        "sizex": width,
-        "sizey": height,
-        "xref": "x",
-        "yref": "y",
-        "yanchor": "bottom",
+        for name, figure in figures.items()
     }
-    return place | {"source": _data_url("png", cv2.imencode(".png", image[::-1])[1].tobytes()), "layer": "below"}
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment.filters["distance"] = _distance
+    return environment.from_string((Path(__file__).parent / "report.html").read_text("utf-8")).render(
+        title=title,
+        verdict=_verdict(outcome, summary),
+        summary=summary,
+        table=table,
+        plots=plots,
+        basis=basis,
+        seconds=max((last for _, last in spans), default=0.0) - start,
+        accepted=gallery(outcome, True, start),
+        refused=gallery(outcome, False, start),
+        reasons=_reasons(outcome),
+        version=__version__,
+        plotly=get_plotlyjs(),
+    )
 
 
-def _figure(x_title: str, y_title: str, height: int) -> go.Figure:
-    layout = {"template": "plotly_white", "height": height, "margin": {"t": 20, "b": 50, "l": 60, "r": 10}}
-    return go.Figure(layout=layout | {"xaxis_title": x_title, "yaxis_title": y_title})
+def _verdict(outcome: Outcome, summary: dict[str, Any]) -> dict[str, str]:
+    """The level says whether the run held together. How small an error must be is for the reader to say."""
+    robots = outcome.graph.team.robots
+    if apart := [name for name in robots if not summary["robots"].get(name, {}).get("in_team_frame")]:
+        return {"level": "bad", "text": f"The map is not whole: {', '.join(apart)} could not be placed throughout."}
+    everyone = "Both robots" if len(robots) == 2 else f"All {len(robots)} robots"
+    text = f"The track of {robots[0]} lies in one map" if len(robots) == 1 else f"{everyone} share one map"
+    if summary["team_rmse_m"] is None:
+        text += ". It is not scored against any truth."
+    else:
+        text += f", {_distance(summary['team_rmse_m'])} from the truth."
+    return {"level": "doubtful" if summary["warnings"] else "good", "text": text}
 
 
-def _add_segments(
-    figure: go.Figure, ends: list[tuple[Array, Array]], name: str, line: dict[str, Any], opacity: float
-) -> None:
-    if ends:
-        x, y, _ = np.array([[*pair, np.full(3, np.nan)] for pair in ends]).reshape(-1, 3).T
-        figure.add_scatter(x=x, y=y, name=name, mode="lines", line=line, opacity=opacity, hoverinfo="skip")
+def _reasons(outcome: Outcome) -> list[tuple[tuple[str, str], int]]:
+    """Count what was not accepted. Reasons that differ only in their figures are one."""
+    found = [(f"{each.sighting.source} sightings", each.reason) for each in outcome.sightings if not each.accepted]
+    found += [("loops", reason_against(outcome.graph, key)) for key, _, accepted in outcome.loops() if not accepted]
+    alike = Counter((what, re.sub(r"(?<![\w-])\d+(\.\d+)?", "…", reason)) for what, reason in found)
+    return alike.most_common(MOST_REASONS)
 
 
-def _thinned(items: Any, most: int = MOST_POINTS) -> Any:
-    return items[:: len(items) // most + 1]
-
-
-def _data_url(kind: str, data: bytes) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
+def _distance(metres: float) -> str:
+    if metres < 1:
+        return f"{100 * metres:.1f} cm" if metres >= 0.01 else f"{1000 * metres:.1f} mm"
+    return f"{metres:.2f} m" if metres < 10 else f"{metres:,.0f} m"

@@ -20,6 +20,7 @@ def declare(commands: Commands) -> None:
     add("inputs", type=Path, nargs="+", metavar="INPUT", help="bags, EuRoC or KITTI folders, or a folder from simulate")
     add("--team", type=Path, metavar="FILE", help="the team file (default: team.yaml in the first input)")
     add("--without", **WITHOUT)
+    add("--compare", action="store_true", help="also replay without markerless sightings, and report both")
     add("--map", **SAVED_MAP)
     add("--start", type=at_least(float, 0), default=0.0, metavar="S", help="skip this many seconds")
     add("--duration", type=at_least(float, 0), default=math.inf, metavar="S", help="stop after this many seconds")
