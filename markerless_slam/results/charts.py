@@ -1,5 +1,7 @@
 """The report's charts of error and cost."""
 
+from collections import defaultdict
+
 import numpy as np
 import plotly.graph_objects as go
 
@@ -62,16 +64,28 @@ def _peaks(errors: Errors) -> list[int]:
 
 def error_against_range(errors: list[SightingError]) -> go.Figure:
     figure = new_figure("range [m]", "error [m]", 420)
-    figure.update_layout(xaxis_rangemode="tozero", yaxis_type="log", yaxis_dtick=1)
-    for source, accepted in sorted({(each.judged.sighting.source, each.judged.accepted) for each in errors}):
-        own = [each for each in errors if (each.judged.sighting.source, each.judged.accepted) == (source, accepted)]
+    figure.update_layout(
+        xaxis_rangemode="tozero",
+        yaxis_type="log",
+        yaxis_dtick=1,
+        yaxis_minor={"showgrid": True, "gridcolor": "#f3f5f8"},
+    )
+    groups = defaultdict(list)
+    for each in errors:
+        sighting = each.judged.sighting
+        note = ", not accepted" if not each.judged.accepted else "" if sighting.oriented else ", position only"
+        groups[sighting.source, note].append(each)
+    for (source, note), own in sorted(groups.items()):
         colour, symbol = source_style(source)
-        marker = {"color": colour if accepted else REFUSED_COLOUR, "symbol": symbol if accepted else f"{symbol}-open"}
+        marker = {
+            "color": colour if own[0].judged.accepted else REFUSED_COLOUR,
+            "symbol": symbol + "-open" * bool(note),
+        }
         figure.add_scatter(
             x=[each.range for each in own],
             y=[max(each.metres, LEAST_ERROR) for each in own],
             text=[plain(f"{each.judged.observer} sees {each.judged.target}") for each in own],
-            name=plain(source) + ("" if accepted else ", not accepted"),
+            name=plain(source) + note,
             mode="markers",
             marker={"size": 6, "opacity": 0.7, **marker},
         )

@@ -48,6 +48,7 @@ def _add_ground(figure: go.Figure, view: TopView) -> None:
     (x, y), (width, height) = view.corner, view.size
     place = {"x": x, "y": y, "sizex": width, "sizey": height, "xref": "x", "yref": "y", "yanchor": "bottom"}
     figure.add_layout_image(source=data_url("png", cv2.imencode(".png", image)[1].tobytes()), layer="below", **place)
+    figure.update_layout({f"{axis}axis": {"showgrid": False, "zeroline": False, "ticks": "outside"} for axis in "xy"})
 
 
 def _add_sightings(figure: go.Figure, outcome: Outcome, start: float) -> None:

@@ -79,7 +79,9 @@ class Outcome:
         return cls(graph, tracks, sightings, frame_changes=graph.frame_changes)
 
     def loops(self) -> list[tuple[Key, Loop, bool]]:
-        return [(key, fact, self.graph.is_accepted(key)) for key, fact in _todays(self.graph) if isinstance(fact, Loop)]
+        """Return each with whether it is accepted. What ties a restarted node's runs together closes no loop."""
+        facts = ((key, fact) for key, fact in _todays(self.graph) if isinstance(fact, Loop))
+        return [(key, fact, self.graph.is_accepted(key)) for key, fact in facts if fact.source != "restart"]
 
 
 def _todays(graph: TeamGraph) -> list[tuple[Key, Sighting | Loop]]:
