@@ -4,10 +4,7 @@ from collections import deque
 from collections.abc import Collection, Sequence
 from typing import Protocol
 
-import cv2
-import numpy as np
-
-from markerless_slam.core.geometry import Array, length
+from markerless_slam.core.geometry import Array
 from markerless_slam.core.measurements import Imu, Measurement, StereoFrame, Wheels
 from markerless_slam.core.mesh import Mesh
 from markerless_slam.core.messages import (
@@ -29,6 +26,7 @@ from markerless_slam.markerless.markerless import Markerless
 from markerless_slam.markerless.model import Model
 from markerless_slam.odometry.odometry import Odometry
 from markerless_slam.places.places import Places
+from markerless_slam.robot.pictures import Photographer
 from markerless_slam.submaps.submaps import Submaps
 from markerless_slam.tags.tags import Tags
 
@@ -41,7 +39,6 @@ INPUTS: dict[str, tuple[type, ...]] = {
     "graph": (Fact, LocalPose, Blob, BlobWanted, Picture, Packet, Tick),
 }
 FRAMES_AWAITING_POSE = 30
-PICTURE_WIDTH = 640
 
 
 class Unit(Protocol):
@@ -147,29 +144,19 @@ class PlacesUnit:
 
 
 class SightingUnit:
-    """Also pictures the first sighting of each type in each band of range."""
+    """Also pictures sightings for the report."""
 
     def __init__(self, stage: Tags | Markerless, shapes: dict[str, Mesh]) -> None:
         self._stage, self._shapes = stage, shapes
-        self._pictured: set[tuple[str, int]] = set()
+        self._photographer = Photographer(shapes)
 
     def handle(self, message: Message | Measurement) -> Sequence[Message]:
         if isinstance(message, Outlook) and isinstance(self._stage, Markerless):
             self._stage.expect(message)
         if not isinstance(message, StereoFrame):
             return []
-        sightings, pictures = self._stage.observe(message), []
-        for sighting in sightings:
-            band = sighting.type, int(np.log2(1 + length(sighting.body_T_target.pose)) * 1.5)
-            if band not in self._pictured and sighting.oriented and sighting.type in self._shapes:
-                self._pictured.add(band)
-                image = self.draw(message, [sighting])
-                scale = min(PICTURE_WIDTH / image.shape[1], 1.0)
-                image = cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-                pictures.append(
-                    Picture(sighting, cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, 88])[1].tobytes())
-                )
-        return [*sightings, *pictures]
+        sightings = self._stage.observe(message)
+        return [*sightings, *self._photographer.pictures(message, sightings)]
 
     def draw(self, frame: StereoFrame, sightings: list[Sighting]) -> Array:
         known = [sighting for sighting in sightings if sighting.oriented and sighting.type in self._shapes]

@@ -12,8 +12,8 @@ from markerless_slam.core.team_file import Member, MemberType, Team
 from markerless_slam.core.trajectory import Trajectory
 from markerless_slam.core.truth_source import TruthSource
 from markerless_slam.graph.offline import solve
-from markerless_slam.recordings.bags import read_messages
 from markerless_slam.recordings.recording import Recording, Truth
+from markerless_slam.recordings.storage.files import messages_on, open_bags
 from markerless_slam.recordings.truth import with_truth
 from markerless_slam.recordings.truth_files import read_truth_file, read_tum
 from markerless_slam.recordings.truth_topics import track_of
@@ -178,6 +178,11 @@ def test_a_topic_that_is_missing_or_holds_no_pose_is_refused(tmp_path):
         scored(tmp_path, TruthSource("/tf_static"), [TF])
 
 
+def real_messages(bag, *topics):
+    files, _ = open_bags([real_data("bags") / bag])
+    return [(topic, message) for topic in topics for message in messages_on(files, topic)]
+
+
 def evo_rmse(evo, true, estimated, **pairing):
     true, estimated = evo.core.sync.associate_trajectories(
         *map(evo.tools.file_interface.read_tum_trajectory_file, (true, estimated)), **pairing
@@ -198,7 +203,7 @@ def test_our_error_is_evos_on_a_replayed_track(evo, mission, replayed, tmp_path)
 
 def test_our_error_is_evos_on_real_fixes_but_for_its_pairing(evo, tmp_path):
     truth, odometry = "/fix", "/husky_velocity_controller/odom"
-    messages = [entry[1:] for entry in read_messages(real_data("bags") / "test1.bag", {truth, odometry})]
+    messages = real_messages("test1.bag", truth, odometry)
     track = track_of(message for topic, message in messages if topic == odometry)[0]
     fixes = track_of(message for topic, message in messages if topic == truth)[0]
     summary = scored(tmp_path, TruthSource(truth), messages, track)
@@ -215,8 +220,7 @@ def test_our_error_is_evos_on_real_fixes_but_for_its_pairing(evo, tmp_path):
 
 
 def test_a_real_pose_topic_scores_its_robots_odometry(tmp_path):
-    bag = real_data("bags") / "nav2_turtlebot.mcap"
-    messages = [entry[1:] for entry in read_messages(bag, {"/amcl_pose", "/odom"})]
+    messages = real_messages("nav2_turtlebot.mcap", "/amcl_pose", "/odom")
     track = track_of(message for topic, message in messages if topic == "/odom")[0]
     summary = scored(tmp_path, TruthSource("/amcl_pose"), messages, track)
     assert summary["truth"]["a"]["pairs"] > 130
