@@ -11,8 +11,7 @@ from markerless_slam.core.errors import reading
 from markerless_slam.core.true_track import EARTH, TrueTrack
 from markerless_slam.core.truth_source import TruthSource
 from markerless_slam.recordings.recording import Recording
-from markerless_slam.recordings.sensors import topic_roles
-from markerless_slam.recordings.transforms import TransformTree
+from markerless_slam.recordings.sensors import SensorDecoder, topic_roles
 from markerless_slam.recordings.truth_files import read_truth_file
 from markerless_slam.recordings.truth_topics import track_of
 
@@ -48,19 +47,16 @@ def _read(recording: Recording, name: str, source: TruthSource, folder: Path) ->
 
 
 def _lever_arm(recording: Recording, name: str, frame: str) -> tuple[float, float, float] | None:
-    """Look in TF, where a frame that is bolted on shows early."""
-    given = recording.team.members[name].body_frame
-    bodies = [given.lstrip("/")] if given else [f"{name}/base_link", "base_link"]
-    if frame in bodies:
-        return 0.0, 0.0, 0.0
-    tree, roles = TransformTree(), topic_roles(recording.team, name)
+    """Look in the calibration files and then in TF, where a frame that is bolted on shows early."""
+    mounting, roles = SensorDecoder(recording.team, name).mounting, topic_roles(recording.team, name)
     topics = [topic for topic, role in roles.items() if role in ("tf", "tf_static")]
-    for topic, message in islice(recording.messages(name, topics), TF_MESSAGES_SEARCHED):
-        tree.add(message, roles[topic] == "tf_static")
-        if body := next((body for body in bodies if tree.connects(body, frame)), None):
-            x, y, z = tree.lookup(body, frame, 0.0).translation().tolist()
-            return x, y, z
-    return None
+    messages = islice(recording.messages(name, topics), TF_MESSAGES_SEARCHED)
+    while (body_T_frame := mounting.body_T_frame(frame, 0.0)) is None:
+        if (entry := next(messages, None)) is None:
+            return None
+        mounting.tree.add(entry[1], roles[entry[0]] == "tf_static")
+    x, y, z = body_T_frame.translation().tolist()
+    return x, y, z
 
 
 def _made_local(tracks: dict[str, TrueTrack]) -> dict[str, TrueTrack]:

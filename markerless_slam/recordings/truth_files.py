@@ -15,6 +15,8 @@ from markerless_slam.core.true_track import EARTH, TrueTrack
 Line = tuple[int, str]
 
 TUM_COLUMNS = "timestamp tx ty tz qx qy qz qw"
+# What a spreadsheet puts in a broken cell starts like a comment.
+COMMENT = re.compile(r"%|#(?!N/A|[A-Z/0]+[!?][\s,;])")
 LATEST_STAMP = 1e11  # later ones are in smaller units than seconds
 GPS_EPOCH, WEEK = 315964800, 604800
 # GPS time was 13 s ahead of UTC from 1999, and gained a second at each of these Unix times.
@@ -37,16 +39,13 @@ def read_tum(path: Path) -> TrueTrack:
 
 
 def _poses(path: Path, lines: list[Line]) -> TrueTrack:
-    lines = [line for line in lines if not line[1].startswith(("#", "%"))]
-    if lines and _are_tum_names(_cells(lines[0][1])):
+    lines = [line for line in lines if not COMMENT.match(line[1])]
+    if lines and re.fullmatch(r"[a-z_ ]+", " ".join(names := _cells(lines[0][1].lower()))):
+        if [name[-1] for name in names[1:]] != list("xyzxyzw") or any(name[0] != "q" for name in names[4:]):
+            raise InputError(f"{path}: line {lines[0][0]} must name the columns {TUM_COLUMNS}, in that order")
         del lines[0]
     rows = _parsed(path, lines, _pose_row)
     return TrueTrack.ordered(rows[:, 0], rows[:, 1:])
-
-
-def _are_tum_names(cells: list[str]) -> bool:
-    names = [cell.lower() for cell in cells]
-    return [name[-1] for name in names[1:]] == list("xyzxyzw") and all(name[0] == "q" for name in names[4:])
 
 
 def _pose_row(cells: list[str]) -> list[float]:
@@ -70,7 +69,7 @@ def _solutions(path: Path, lines: list[Line]) -> TrueTrack:
         )
     ((clock, form),) = headers
     angles = 3 if "'" in form else 1 if form.startswith("latitude") else 0
-    rows = _parsed(path, [line for line in lines if line[1][0] not in "%#"], lambda cells: _fix(cells, clock, angles))
+    rows = _parsed(path, [line for line in lines if not COMMENT.match(line[1])], lambda cells: _fix(cells, clock, angles))
     if not len(rows := rows[np.isfinite(rows[:, 4])]):
         raise InputError(f"{path}: holds no solution with a Q from 1 to 6")
     positions, frame = rows[:, 1:4], EARTH
@@ -127,6 +126,8 @@ def _lines(path: Path) -> list[Line]:
     """Comments may be in any code page; a byte that is not UTF-8 spoils only a number that it stands in."""
     with reading(path):
         text = path.read_text("utf-8-sig", errors="replace")
+    if not text.strip():
+        raise InputError(f"{path}: holds no data")
     if "\0" in text[:1000]:
         raise InputError(f"{path}: is not UTF-8 text; save it as that")
     return [(number, line.strip()) for number, line in enumerate(text.split("\n"), 1) if line.strip(" \t,;\xa0")]
@@ -134,12 +135,15 @@ def _lines(path: Path) -> list[Line]:
 
 def _cells(text: str) -> list[str]:
     """Where semicolons part the cells, a comma can only be a decimal one."""
-    text = text.partition("#")[0]
+    text = re.sub(r'\s#.*|"', "", text)
     return (text.replace(",", ".").replace(";", " ") if ";" in text else text.replace(",", " ")).split()
 
 
 def _numbers(cells: list[str]) -> list[float]:
-    values = [float(cell) for cell in cells]
+    try:
+        values = [float(cell) for cell in cells]
+    except ValueError as error:
+        raise ValueError(f"{str(error).rpartition(': ')[2]} is not a plain number") from error
     if not all(abs(value) < 1e300 for value in values):
         raise ValueError("holds a number that is not finite")
     return values

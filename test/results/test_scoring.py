@@ -145,7 +145,7 @@ def test_tum_files_as_people_save_them_are_read_alike(tmp_path):
     for text in [
         "\ufeff# comment\r\n2.5 1 2 3 0 0 0 1 \r\n\r\n1.5\t4\t5\t6\t0\t0\t1\t0\r\n2.5 1 2 3 0 0 0 1",
         "timestamp,tx,ty,tz,qx,qy,qz,qw\n1.5,4,5,6,0,0,1,0\n2.5,1,2,3,0,0,0,0\n,,,,,,,\n",
-        "1,5;4;5;6;0;0;1;0\n2,5;1;2;3;0;0;0;1\n",
+        '"1,5";4;5;6;0;0;1;0\n2,5;1;2;3;0;0;0;1 # the end\n',
     ]:
         (tmp_path / "a.tum").write_text(text, "utf-8")
         assert read_tum(tmp_path / "a.tum").rows.tolist() == [[1.5, 4, 5, 6, 0, 0, 1, 0], [2.5, 1, 2, 3, 0, 0, 0, 1]]
@@ -159,6 +159,7 @@ def test_tum_files_as_people_save_them_are_read_alike(tmp_path):
         ("w first.tum", "stamp x y z qw qx qy qz\n1 0 0 0 1 0 0 0", "line 1"),
         ("turn first.tum", "1 0 0 0 1 4 5 6", "no unit quaternion"),
         ("lost.tum", "1 0 0 0 0 0 0 1\n2 nan 0 0 0 0 0 1", "line 2 .* not finite"),
+        ("broken.csv", "1,0,0,0,0,0,0,1\n#N/A,0,0,0,0,0,0,1", "line 2 .* '#N/A' is not a plain number"),
         ("empty.tum", "# nothing", "holds no data"),
         ("bare.pos", "2164 388818 37.7 15 2600 1 9", "column header"),
         ("day first.pos", f"% GPST {DEGREES}\n01/07/2021 12:00:00 37.7 15 2600 1 9", "neither YYYY/MM/DD"),
