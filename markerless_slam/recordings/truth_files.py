@@ -69,7 +69,9 @@ def _solutions(path: Path, lines: list[Line]) -> TrueTrack:
         )
     ((clock, form),) = headers
     angles = 3 if "'" in form else 1 if form.startswith("latitude") else 0
-    rows = _parsed(path, [line for line in lines if not COMMENT.match(line[1])], lambda cells: _fix(cells, clock, angles))
+    rows = _parsed(
+        path, [line for line in lines if not COMMENT.match(line[1])], lambda cells: _fix(cells, clock, angles)
+    )
     if not len(rows := rows[np.isfinite(rows[:, 4])]):
         raise InputError(f"{path}: holds no solution with a Q from 1 to 6")
     positions, frame = rows[:, 1:4], EARTH
