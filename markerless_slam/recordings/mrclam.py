@@ -9,7 +9,7 @@ import numpy as np
 
 from markerless_slam.core.errors import InputError
 from markerless_slam.core.geometry import Array
-from markerless_slam.core.records import Record, Run, Sighting, Step
+from markerless_slam.core.records import AnyFact, Record, Run, Void
 from markerless_slam.core.team_file import Team
 from markerless_slam.core.trajectory import Trajectory
 from markerless_slam.recordings.planar.calibration import calibrate
@@ -28,9 +28,11 @@ def read_mrclam(folder: Path, landmarks: bool = True, identities: bool = True) -
     logs = read_logs(folder, landmarks, identities)[0]
     records = []
     for robot, calibration in calibrate(logs).items():
-        facts: list[Step | Sighting] = [*steps_of(logs[robot], calibration), *sightings_of(logs[robot], calibration)]
+        facts: list[AnyFact] = [*steps_of(logs[robot], calibration), *sightings_of(logs[robot], calibration)]
         records += [Record(_run(robot), sequence, facts[index]) for sequence, index in enumerate(_order(logs[robot]))]
     records.sort(key=lambda record: record.fact.stamp)
+    if misreads := sum(isinstance(record.fact, Void) for record in records):
+        logging.getLogger(__name__).warning("%s: left out %d sightings as misread barcodes", folder, misreads)
     paths = {robot: folder / f"{robot.title()}_Groundtruth.dat" for robot in logs}
     truth = {robot: Trajectory(on_floor(*_in_order(path, 4).T)) for robot, path in paths.items() if path.exists()}
     return RecordSet(Team.of_robots(list(logs)), records, judged=False, truth=Truth(truth))

@@ -87,6 +87,22 @@ def test_the_calibration_finds_simulated_errors(simulated):
     assert [errors.depth for errors in found] == pytest.approx([1] * 3, abs=0.05)
 
 
+def test_misread_barcodes_do_not_reach_the_back_end(copy, caplog):
+    rows = np.loadtxt(path := copy / "Robot1_Measurement.dat")
+    is_changed = (rows[:, 1] == 56) & (np.abs(rows[:, 0] - np.median(rows[rows[:, 1] == 56, 0])) < 3)
+    before = sightings(read_mrclam(copy))
+    rows[is_changed, 1] = 60  # the landmark opposite, for several frames on end
+    np.savetxt(path, rows, "%.3f")
+    after = sightings(read_mrclam(copy))
+
+    def count(seen, target):
+        return sum(fact.target == target for fact in seen.values())
+
+    assert count(after, "landmark 6") < count(before, "landmark 6")
+    assert count(after, "landmark 10") == count(before, "landmark 10") > 10
+    assert "misread barcodes" in caplog.text
+
+
 def test_erased_identities_have_no_effect(simulated, copy):
     for path in copy.glob("*_Measurement.dat"):
         rows = np.loadtxt(path)

@@ -28,6 +28,7 @@ class Calibration:
     errors: Errors
     step_variances: Array
     burst_variances: Array
+    misreads: Array
 
 
 def calibrate(logs: Mapping[str, Log]) -> dict[str, Calibration]:
@@ -60,7 +61,12 @@ def calibrate(logs: Mapping[str, Log]) -> dict[str, Calibration]:
         if is_sifting := is_sifting or moved < ROUGH:
             noise.sift(misses)
     return {
-        name: Calibration(Errors(*errors[robot].tolist()), noise.of_steps(robot, misses), noise.of_bursts(robot))
+        name: Calibration(
+            Errors(*errors[robot].tolist()),
+            noise.of_steps(robot, misses),
+            noise.of_bursts(robot),
+            noise.misreads(robot, misses),
+        )
         for robot, name in enumerate(logs)
     }
 
@@ -111,7 +117,7 @@ def _jacobian(
                 entries.append((rows + len(rows), 3 * nodes + axis, sign * slope.imag))
     # A miss depends on its owner's errors alone, but for the little that a target moves from its knot.
     misses = _misses(network, measured, positions, headings)
-    owners = np.concatenate([network.drivers] * 3 + [network.watchers] * 2)
+    owners = np.concatenate([network.drivers] * 3 + [network.owners[network.used]] * 2)
     for term, nudge in enumerate(NUDGE * np.eye(TERMS)):
         slopes = (_misses(network, network.measure(errors + nudge), positions, headings) - misses) / NUDGE
         rows = np.flatnonzero(slopes)

@@ -6,7 +6,7 @@ import numpy as np
 from gtsam import Pose3
 
 from markerless_slam.core.geometry import UNKNOWN_SIGMA, UP, Array, UncertainPose, from_xyz_rpy
-from markerless_slam.core.records import Sighting, Step
+from markerless_slam.core.records import Sighting, Step, Void
 from markerless_slam.recordings.planar.calibration import Calibration
 from markerless_slam.recordings.planar.log import Log
 
@@ -31,13 +31,15 @@ def steps_of(log: Log, calibration: Calibration) -> Iterator[Step]:
         yield Step(float(path.stamps[end]), float(path.stamps[start]), motion, UP, PLANAR_SIGMA, rows[:-1].astype("f4"))
 
 
-def sightings_of(log: Log, calibration: Calibration) -> Iterator[Sighting]:
+def sightings_of(log: Log, calibration: Calibration) -> Iterator[Sighting | Void]:
     """Yield one for each burst, in their order."""
     corrected = log.corrected(calibration.errors)
     turns = corrected.path.at(log.stamps)[1] - corrected.path.headings[log.knot_frames[log.nearest_knots(log.stamps)]]
-    for stamp, target, point, variances in zip(
-        log.stamps.tolist(), log.targets, corrected.rays * np.exp(-1j * turns), calibration.burst_variances, strict=True
-    ):
+    for index, point in enumerate(corrected.rays * np.exp(-1j * turns)):
+        stamp, target, variances = float(log.stamps[index]), log.targets[index], calibration.burst_variances[index]
+        if calibration.misreads[index]:
+            yield Void(stamp, "a misread barcode")
+            continue
         bearing = float(np.angle(point))
         covariance = np.diag([*[UNKNOWN_SIGMA**2] * 3, *(variances * abs(point) ** 2), HEIGHT_SIGMA**2])
         along_ray = UncertainPose(from_xyz_rpy((point.real, point.imag, 0), (0, 0, bearing)), covariance)

@@ -13,6 +13,7 @@ from markerless_slam.recordings.planar.log import Log
 # Loose enough for a robot that is not calibrated: a step's radians and metres, and a burst's share of its range.
 ROUGH_TURN, ROUGH_MOVE, ROUGH_SIGHT = 0.05, 0.03, 0.1
 START_ROUNDS, PULL_TO_UNIT = 12, 0.01
+LEAST_CONFIRMED = 0.25  # share of the bursts; with fewer, the camera is too slow for a lone reading to be suspect
 
 
 @dataclass(frozen=True)
@@ -53,9 +54,11 @@ class Network:
         self._shows = [shown[self.used] for shown in shows]
         own = [nodes[log.nearest_knots(log.stamps)] for log, nodes in zip(self.logs, self.nodes, strict=True)]
         self.observers = np.concatenate(own)[self.used]
-        self.watchers = np.repeat(np.arange(len(logs)), [len(log.bursts) for log in self.logs])[self.used]
+        self.owners = np.repeat(np.arange(len(logs)), [len(log.bursts) for log in self.logs])  # of all bursts
         # A barcode that is misread is seldom misread twice in the same way.
         self.confirmed = np.concatenate([log.sizes > 1 for log in self.logs])[self.used]
+        if self.confirmed.sum() < LEAST_CONFIRMED * len(self.targets):
+            self.confirmed[:] = True
 
     def measure(self, errors: Array) -> Measured:
         each = [log.corrected(Errors(*own)) for log, own in zip(self.logs, errors, strict=True)]

@@ -55,11 +55,7 @@ class Noise:
 
     def sift(self, misses: Array) -> None:
         """Believe each burst by the chance that it was read rightly. Until now, the confirmed ones were believed."""
-        first = 3 * len(self._network.drivers)
-        variances = self._variances()[first:].reshape(2, -1)
-        squares = (misses[first:].reshape(2, -1) ** 2 / variances).sum(0)
-        density = (1 + squares / FREEDOM) ** (-1 - FREEDOM / 2) / (2 * np.pi * np.sqrt(variances.prod(0)))
-        self._belief[first:] = np.tile(density / (density + MISREAD_DENSITY), 2)
+        self._belief[3 * len(self._network.drivers) :] = np.tile(self._chances(misses), 2)
 
     def of_steps(self, robot: int, misses: Array) -> Array:
         """Return the variances of a robot's steps. The back end takes them for Gaussian, so a slip's are wider."""
@@ -70,6 +66,20 @@ class Noise:
     def of_bursts(self, robot: int) -> Array:
         """Return the variances of all of a robot's bursts, with or without a known target."""
         return TAILS * _burst_causes(self._network.logs[robot]) @ self._levels[STEP_SIGMAS.size :].reshape(2, -1).T
+
+    def misreads(self, robot: int, misses: Array) -> Array:
+        """Tell, for all of a robot's bursts, whether the barcode was more likely misread than not."""
+        network = self._network
+        is_misread = np.zeros(len(network.used), bool)
+        is_misread[network.used] = self._chances(misses) < 0.5
+        return is_misread[network.owners == robot]
+
+    def _chances(self, misses: Array) -> Array:
+        first = 3 * len(self._network.drivers)
+        variances = self._variances()[first:].reshape(2, -1)
+        squares = (misses[first:].reshape(2, -1) ** 2 / variances).sum(0)
+        density = (1 + squares / FREEDOM) ** (-1 - FREEDOM / 2) / (2 * np.pi * np.sqrt(variances.prod(0)))
+        return density / (density + MISREAD_DENSITY)
 
     def _variances(self) -> Array:
         return self._causes @ self._levels
