@@ -81,7 +81,7 @@ def _run(robot: str) -> Run:
 
 def _order(log: Log) -> Array:
     """Return the indices that put the log's steps, followed by its sightings, in order of time."""
-    return np.argsort(np.concatenate([log.knots, log.stamps]), kind="stable")
+    return np.argsort(np.concatenate([log.knots, log.sighting_stamps]), kind="stable")
 
 
 def _read_barcodes(path: Path) -> dict[float, int]:

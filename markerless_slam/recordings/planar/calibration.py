@@ -29,6 +29,7 @@ class Calibration:
     step_variances: Array
     burst_variances: Array
     misreads: Array
+    travels: Array  # of each burst's target since the nearest knot
 
 
 def calibrate(logs: Mapping[str, Log]) -> dict[str, Calibration]:
@@ -60,12 +61,14 @@ def calibrate(logs: Mapping[str, Log]) -> dict[str, Calibration]:
             break
         if is_sifting := is_sifting or moved < ROUGH:
             noise.sift(misses)
+    travels = network.travels(errors, headings)
     return {
         name: Calibration(
             Errors(*errors[robot].tolist()),
             noise.of_steps(robot, misses),
             noise.of_bursts(robot),
             noise.misreads(robot, misses),
+            travels[network.owners == robot],
         )
         for robot, name in enumerate(logs)
     }

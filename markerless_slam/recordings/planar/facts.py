@@ -34,14 +34,15 @@ def steps_of(log: Log, calibration: Calibration) -> Iterator[Step]:
 def sightings_of(log: Log, calibration: Calibration) -> Iterator[Sighting | Void]:
     """Yield one for each burst, in their order."""
     corrected = log.corrected(calibration.errors)
-    turns = corrected.path.at(log.stamps)[1] - corrected.path.headings[log.knot_frames[log.nearest_knots(log.stamps)]]
-    for index, point in enumerate(corrected.rays * np.exp(-1j * turns)):
-        stamp, target, variances = float(log.stamps[index]), log.targets[index], calibration.burst_variances[index]
+    turns = corrected.path.at(log.sighting_stamps)[1] - corrected.path.at(log.burst_knots)[1]
+    for index, (stamp, target) in enumerate(zip(log.sighting_stamps.tolist(), log.targets, strict=True)):
         if calibration.misreads[index]:
             yield Void(stamp, "a misread barcode")
             continue
-        bearing = float(np.angle(point))
-        covariance = np.diag([*[UNKNOWN_SIGMA**2] * 3, *(variances * abs(point) ** 2), HEIGHT_SIGMA**2])
+        ray = corrected.rays[index] * np.exp(-1j * turns[index])
+        point = corrected.points[index] - calibration.travels[index] if target else ray
+        bearing, variances = float(np.angle(ray)), calibration.burst_variances[index] * abs(ray) ** 2
+        covariance = np.diag([*[UNKNOWN_SIGMA**2] * 3, *variances, HEIGHT_SIGMA**2])
         along_ray = UncertainPose(from_xyz_rpy((point.real, point.imag, 0), (0, 0, bearing)), covariance)
         seen = along_ray.between_frames(Pose3(), from_xyz_rpy((0, 0, 0), (0, 0, -bearing)))
         yield Sighting(stamp, "tag", "barcode" if target else "robot", target, seen, oriented=False)

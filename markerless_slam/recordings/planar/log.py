@@ -46,6 +46,10 @@ class Log:
         self.sizes = np.array([len(burst) for burst in self.bursts], int)
         self._members = np.concatenate([np.zeros(0, int), *self.bursts])
         self.stamps = self._mean(readings[:, 0] - self.frames[0]) + self.frames[0]
+        self.burst_knots = self.knots[self.nearest_knots(self.stamps)]
+        # A burst's variance covers odometry's error since the knot, which the back end would add again at any other
+        # instant. Only a target that is known can be moved to the knot's.
+        self.sighting_stamps = np.where([target is None for target in self.targets], self.stamps, self.burst_knots)
         self.ranges, self.shows_robot = self._mean(readings[:, 1]), self._is_robot[[burst[0] for burst in self.bursts]]
 
     def covers(self, stamps: Array) -> Array:

@@ -74,6 +74,17 @@ class Network:
             offsets,
         )
 
+    def travels(self, errors: Array, headings: Array) -> Array:
+        """Return, for all bursts, how far the target has driven since the observer's knot, in that knot's frame."""
+        knots = np.concatenate([log.burst_knots for log in self.logs])[self.used]
+        travels = np.zeros(len(self.used), complex)
+        for log, own, shown in zip(self.logs, errors, self._shows, strict=True):
+            path, stamps = log.commands.drive(Errors(*own)), self._stamps[shown]
+            then, before = (log.from_knots(path, stamps, path.at(each)[0]) for each in (stamps, knots[shown]))
+            turns = headings[self.targets[shown]] - headings[self.observers[shown]]
+            travels[np.flatnonzero(self.used)[shown]] = (then - before) * np.exp(1j * turns)
+        return travels
+
     def first_guess(self, measured: Measured) -> tuple[Array, Array]:
         """Return each node's position and heading, from no start poses.
 
