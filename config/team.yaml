@@ -1,4 +1,5 @@
-# A team file to copy and edit. The same file goes on every robot; docs/team-file.md lists every key.
+# A team file to copy and edit; `markerless-slam init` drafts one from bags.
+# The same file goes on every robot; docs/team-file.md lists every key.
 
 # Its first position and heading are the team frame.
 reference: lander

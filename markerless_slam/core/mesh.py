@@ -12,6 +12,8 @@ from scipy.spatial import ConvexHull
 from markerless_slam.core.geometry import Array, transform
 
 FACES_PER_CHUNK = 128
+MOST_LOADED_FACES = 4_000_000
+BYTES_PER_FACE = 48  # as saved
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ class Mesh:
     @classmethod
     def load(cls, path: Path) -> "Mesh":
         with np.load(path) as arrays:
+            if sum(entry.file_size for entry in arrays.zip.infolist()) > MOST_LOADED_FACES * BYTES_PER_FACE:
+                raise ValueError(f"has more than {MOST_LOADED_FACES:,} faces")
             return cls.flat(arrays["triangles"], arrays["colours"])
 
     def save(self, path: Path) -> None:

@@ -15,6 +15,11 @@ from markerless_slam.core.errors import InputError, reading
 MOST_BYTES = 1 << 19
 MOST_DEPTH = 32
 MOST_VALUES = 100_000  # with every alias written out
+PASTED = {
+    "[^#]*\xa0": "has a no-break space; use a plain one",
+    "[^#]*\t": "has a tab; YAML takes only spaces",
+    "```": "is a Markdown fence; remove it",
+}
 Parsed = TypeVar("Parsed")
 
 
@@ -87,11 +92,20 @@ def read_yaml(path: Path, expected: type[Parsed]) -> Parsed:
         except yaml.reader.ReaderError as error:
             raise ValueError(f"byte {error.position} is not text in UTF-8; save the file as UTF-8") from error
         except yaml.MarkedYAMLError as error:
-            line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-            raise ValueError(line + ", ".join(filter(None, (error.context, error.problem)))) from error
+            raise ValueError(_explained(error, data)) from error
         if content is None:
             raise InputError(f"{path}: the file is empty")
         return convert(content, expected)
+
+
+def _explained(error: yaml.MarkedYAMLError, data: bytes) -> str:
+    """What a pasted file trips over is often invisible, and lies before the line that PyYAML blames."""
+    last = error.problem_mark.line + 1 if error.problem_mark else 1
+    for number, line in enumerate(data.decode(errors="replace").splitlines()[:last], 1):
+        for pattern, cause in PASTED.items():
+            if re.match(pattern, line):
+                return f"line {number} {cause}"
+    return f"line {last}: " + ", ".join(filter(None, (error.context, error.problem)))
 
 
 def convert(content: Any, expected: type[Parsed]) -> Parsed:
@@ -100,7 +114,11 @@ def convert(content: Any, expected: type[Parsed]) -> Parsed:
         nearest = difflib.get_close_matches(str(key).lower(), known, 1, 0.5)
         advice = f"did you mean `{nearest[0]}`?" if nearest else f"the keys here are {', '.join(known)}"
         raise ValueError(f"unknown key `{key}`; {advice}")
-    return msgspec.convert(content, expected, strict=False)
+    try:
+        return msgspec.convert(content, expected, strict=False)
+    except msgspec.ValidationError as error:
+        plain = "a name: a letter, then up to 63 letters, digits or _"
+        raise ValueError(re.sub(r"`str` matching regex '\^\[A-Za-z\].*?'", plain, str(error))) from error
 
 
 def _unknown_keys(content: Any, kind: inspect.Type) -> Iterator[tuple[Any, list[str]]]:

@@ -117,9 +117,9 @@ def _add_vins(rig: Rig, path: Path, content: dict[str, Any]) -> None:
 
 
 def _kalibr_lens(camera: dict[str, Any], coefficients: str) -> Lens:
-    if (model := camera.get("camera_model", "pinhole")) != "pinhole":
+    if (model := str(camera.get("camera_model") or "pinhole").lower()) != "pinhole":
         raise ValueError(f"the camera model {model} is not supported; calibrate as pinhole-equi or pinhole-radtan")
-    model = camera["distortion_model"]
+    model = str(camera["distortion_model"] or "empty").lower()
     distortion = _numbers(camera, coefficients, *((0, 4) if model == "none" else (4, 5, 8)))
     pinhole = _camera(_numbers(camera, "resolution", 2), _numbers(camera, "intrinsics", 4))
     return Lens(pinhole, distortion, model, topic=camera.get("rostopic"))
@@ -144,7 +144,7 @@ def _camodocal_lens(content: dict[str, Any]) -> Lens:
         "PINHOLE_FULL": ("rational_polynomial", "fx fy cx cy", "k1 k2 p1 p2 k3 k4 k5 k6"),
         "KANNALA_BRANDT": ("equidistant", "mu mv u0 v0", "k2 k3 k4 k5"),
     }
-    if (kind := content["model_type"].upper()) not in models:
+    if (kind := str(content["model_type"]).upper()) not in models:
         raise ValueError(f"the model_type {kind} is none of {', '.join(models)}")
     model, *groups = models[kind]
     intrinsics, distortion = (np.array([values[key] for key in keys.split()], float) for keys in groups)

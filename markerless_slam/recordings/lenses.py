@@ -143,6 +143,12 @@ def _rectification(left: Lens, right: Lens, right_T_left: Pose3) -> tuple[Camera
     lenses = raw.matrix, distortions[0], right.camera.matrix, distortions[1]
     size, turn = (raw.width, raw.height), right_T_left.rotation().matrix()
     left_turn, right_turn, projection, *_ = cv2.stereoRectify(*lenses, size, turn, shift[:, None], alpha=0)
-    # At its own focal length a fisheye keeps its sharpness in the middle, and loses only its rim.
-    camera = Camera.centred(*size, raw.fx) if is_fisheye else Camera.from_matrix(*size, projection)
+    # At its own focal length a lens keeps its sharpness in the middle, and loses only its rim. That also serves where
+    # a model folds over in the image's corners, from which OpenCV works out nonsense.
+    is_sane = (
+        not is_fisheye
+        and 0.4 < projection[0, 0] / raw.fx < 1.6
+        and (np.abs(projection[:2, 2] / size - 0.5) < 0.4).all()
+    )
+    camera = Camera.from_matrix(*size, projection) if is_sane else Camera.centred(*size, raw.fx)
     return camera, (left_turn, right_turn)

@@ -17,13 +17,14 @@ from xacrodoc import XacroDoc, packages
 
 from markerless_slam.core.errors import InputError, reading
 from markerless_slam.core.geometry import Array, from_matrix
-from markerless_slam.core.mesh import Mesh
+from markerless_slam.core.mesh import MOST_LOADED_FACES, Mesh
 
 BUILT_IN = Path(__file__).parent / "robots"
 UNPAINTED = np.array([0.7, 0.7, 0.7])
 METRES_PER_UNIT = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
 # More faces than this add nothing to a picture of 200 pixels but time.
 MOST_FACES = 16_000
+MOST_FILE_BYTES = 1 << 28
 FREE_JOINTS = "floating", "planar"
 
 
@@ -89,11 +90,13 @@ class Cad:
         single = (joint for joint in urdf.actuated_joints if joint.type not in FREE_JOINTS)
         self.joint_limits = {joint.name: _limits(joint) for joint in single}
         palette = {material.name: material.color for material in urdf.robot.materials}
-        links = {
-            link.name: Mesh.join(_read_visual(visual, palette, path) for visual in link.visuals)
-            for link in urdf.robot.links
-            if link.visuals
-        }
+        links, faces = {}, 0
+        for link in (link for link in urdf.robot.links if link.visuals):
+            parts = []
+            for visual in link.visuals:
+                parts.append(_read_visual(visual, palette, path))
+                _limit_faces(faces := faces + len(parts[-1].triangles))
+            links[link.name] = Mesh.join(parts)
         joint_above = {joint.child: joint for joint in urdf.robot.joints}
 
         def moves(link: str) -> bool:
@@ -214,10 +217,20 @@ def _package_name(manifest: Path) -> str:
         return ""
 
 
+def _limit_faces(count: int) -> None:
+    if count > MOST_LOADED_FACES:
+        raise ValueError(f"has more than {MOST_LOADED_FACES:,} faces; simplify it")
+
+
 def _read_mesh(path: Path, srgb: Array | None) -> Mesh:
     """Read a mesh file in its own colours, or in `srgb` if it has none."""
-    parts = []
-    for shape in trimesh.load_scene(path).dump():
+    if path.stat().st_size > MOST_FILE_BYTES:
+        raise ValueError(f"{path.name} is larger than {MOST_FILE_BYTES >> 20} MiB; simplify it")
+    parts, scene = [], trimesh.load_scene(path)
+    # A small file can place one part a great many times.
+    placed = (scene.geometry[scene.graph[node][1]] for node in scene.graph.nodes_geometry)
+    _limit_faces(sum(len(getattr(shape, "faces", ())) for shape in placed))
+    for shape in scene.dump():
         if not isinstance(shape, trimesh.Trimesh) or len(shape.faces) == 0:
             continue
         visual = shape.visual

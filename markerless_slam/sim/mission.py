@@ -6,7 +6,11 @@ import os
 import shutil
 import signal
 import tempfile
+from collections.abc import Callable, Sequence
+from concurrent.futures import as_completed
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import cv2
 import msgspec
@@ -58,10 +62,23 @@ def _render(scenario: Scenario, seed: int, folder: Path) -> None:
         poses = [(stamp_of(i), world.team_T_world * rover.drive.world_T_body(i)) for i in frame_indices(world)]
         Trajectory.of(poses).save(folder / "truth" / f"{name}.tum")
     jobs = [(scenario, seed, name, folder / name, line) for line, name in enumerate(world.rovers)]
+    _in_processes(_render_rover, jobs)
+
+
+def _in_processes(work: Callable[..., None], jobs: Sequence[tuple[Any, ...]]) -> None:
     # Ctrl-C is for this process alone, which then ends the workers.
-    workers, deaf = min(len(jobs), os.cpu_count() or 1), (signal.SIGINT, signal.SIG_IGN)
-    with multiprocessing.get_context("spawn").Pool(workers, signal.signal, deaf) as pool:
-        pool.starmap(_render_rover, jobs, chunksize=1)
+    count, deaf = min(len(jobs), os.cpu_count() or 1), (signal.SIGINT, signal.SIG_IGN)
+    others = set(multiprocessing.active_children())
+    with ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), signal.signal, deaf) as pool:
+        try:
+            for done in as_completed([pool.submit(work, *job) for job in jobs]):
+                done.result()
+        except BrokenProcessPool as error:
+            raise OSError("a rendering process died, perhaps for lack of memory") from error
+        except BaseException:
+            for worker in set(multiprocessing.active_children()) - others:
+                worker.terminate()
+            raise
 
 
 def _render_rover(scenario: Scenario, seed: int, name: str, folder: Path, line: int) -> None:

@@ -5,6 +5,7 @@ import ctypes
 import pupil_apriltags
 
 from markerless_slam.core.geometry import Array
+from markerless_slam.tags.pattern import refined_corners
 
 # Wrong bits to correct. The small families would find tags in gravel, and the large ones need gigabytes for two.
 CORRECTED_BITS = {"tag36h11": 2, "tagStandard41h12": 2, "tag16h5": 0, "tagCircle21h7": 0}
@@ -20,6 +21,7 @@ class TagDetector(pupil_apriltags.Detector):
         create = getattr(self.libc, f"{family}_create")
         create.restype = ctypes.POINTER(type(placeholder.contents))
         self.tag_families[family] = codes = create()
+        self._cells = codes.contents.width_at_border, codes.contents.total_width
         self.libc.apriltag_detector_add_family_bits(self.tag_detector_ptr, codes, CORRECTED_BITS.get(family, 1))
 
     def __del__(self) -> None:
@@ -31,4 +33,4 @@ class TagDetector(pupil_apriltags.Detector):
 
     def corners(self, grey: Array) -> list[tuple[int, Array]]:
         """Return each tag's id and corners. AprilTag puts pixel centres at halves, and we at whole numbers."""
-        return [(tag.tag_id, tag.corners - 0.5) for tag in self.detect(grey)]
+        return [(tag.tag_id, refined_corners(grey, tag.corners - 0.5, *self._cells)) for tag in self.detect(grey)]

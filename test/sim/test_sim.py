@@ -1,3 +1,5 @@
+import os
+
 import gtsam
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from markerless_slam.core.geometry import GRAVITY, angle, length
 from markerless_slam.recordings.recording import read_tum
 from markerless_slam.sim import driving
 from markerless_slam.sim.cad import Cad
+from markerless_slam.sim.mission import _in_processes
 from markerless_slam.sim.scenario import Scenario
 from markerless_slam.sim.world import World
 
@@ -55,3 +58,8 @@ def test_a_second_simulation_comes_from_the_cache(mission, tmp_path):
 def test_real_urdfs_have_their_published_size(name, size):
     path = real_data("robots") / name / f"{name}_description" / "urdf" / f"{name}.urdf"
     assert Cad(path).rigid.size == pytest.approx(size, abs=0.015)
+
+
+def test_a_worker_that_dies_ends_the_render():
+    with pytest.raises(OSError, match="a rendering process died"):
+        _in_processes(os._exit, [(1,)])

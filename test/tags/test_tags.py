@@ -66,6 +66,15 @@ def test_corners_lie_where_the_rendered_tags_project(world, photograph):
     assert np.abs(np.mean(misses, 0)).max() < 0.25
 
 
+def test_white_that_spreads_into_black_does_not_shrink_a_tag():
+    cells = cv2.aruco.generateImageMarker(cv2.aruco.getPredefinedDictionary(cv2.aruco.DICT_APRILTAG_36h11), 5, 8 * 23)
+    sharp = np.pad(cells, (107, 109), constant_values=255) / 255
+    light = cv2.GaussianBlur(cv2.resize(sharp, None, fx=1 / 8, fy=1 / 8, interpolation=cv2.INTER_AREA), (0, 0), 0.6)
+    for gamma in 1.0, 2.2:
+        ((_, corners),) = TagDetector().corners((255 * (0.03 + 0.8 * light) ** (1 / gamma)).astype(np.uint8))
+        assert np.linalg.norm(corners - np.roll(corners, 1, 0), axis=1) == pytest.approx(23, abs=0.06)
+
+
 def test_real_photos_give_the_published_corners():
     photos = sorted(real_data("apriltag").glob("*.jpg"))
     assert photos

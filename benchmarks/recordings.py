@@ -1,0 +1,127 @@
+"""Bags against the folders that they were written from, and what reading costs."""
+
+import contextlib
+import functools
+import io
+import itertools
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import yaml
+from common import DATA, ROOT, present
+
+from markerless_slam.cli.main import main
+from markerless_slam.core.measurements import Imu, StereoFrame
+from markerless_slam.recordings.calibration import read_calibration
+from markerless_slam.recordings.images import list_images, read_image
+from markerless_slam.recordings.inputs import open_recording
+from markerless_slam.recordings.recording import read_tum
+
+sys.path.append(str(ROOT / "test"))
+from bag_maker import CONTAINERS, LOSSLESS, LOSSY, writing
+
+ODOMETRY_ONLY = "--without", "markerless,tags,places,submaps"
+IMAGE_FOLDERS = {"kitti_raw": ("image_0", "image_1"), "euroc_mh01": ("mav0/cam0/data", "mav0/cam1/data")}
+PEAK = (
+    "import resource, sys; from markerless_slam.cli.main import main; assert not main(sys.argv[1:]); "
+    "print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)"
+)
+
+_decoded = functools.lru_cache(400)(read_image)
+
+
+def _run(*arguments: object) -> float:
+    began = time.process_time()
+    with contextlib.redirect_stdout(io.StringIO()):
+        if main([*map(str, arguments)]):
+            raise RuntimeError(f"{arguments[0]} failed")
+    return time.process_time() - began
+
+
+def _rewrite(name: str, folder: Path, container: str, encoding: str, laps: int = 1) -> None:
+    """KITTI gets CameraInfo; EuRoC keeps its raw images, and gets a Kalibr file. Every other lap runs backwards."""
+    shutil.rmtree(folder, ignore_errors=True)
+    measurements = list(open_recording([DATA / name], None).streams["robot"]())
+    frames = [each for each in measurements if isinstance(each, StereoFrame)]
+    paths = list(zip(*(list_images(DATA / name / side) for side in IMAGE_FOLDERS[name]), strict=True))
+    topics = "/rig/port/picture", "/rig/starboard/picture"
+    with writing(folder / "robot", container) as bag:
+        for lap in range(laps):
+            for frame, pair in zip(frames, paths[:: -1 if lap % 2 else 1], strict=True):
+                stamp = frame.stamp + lap * (frames[-1].stamp - frames[0].stamp + 0.1)
+                for topic, path, offset in zip(topics, pair, (0, frame.baseline), strict=True):
+                    bag.image(topic, stamp, _decoded(path), encoding)
+                    if name == "kitti_raw":
+                        bag.info(topic.replace("picture", "camera_info"), stamp, frame.camera, offset)
+        for imu in (each for each in measurements if isinstance(each, Imu)):
+            bag.imu("/adis/readings", imu.stamp, imu.angular_velocity, imu.acceleration)
+    if name == "euroc_mh01":
+        rig = read_calibration([DATA / name / "mav0" / camera / "sensor.yaml" for camera in ("cam0", "cam1")])
+        chain = {
+            f"cam{index}": {
+                "T_cam_imu": pose.inverse().matrix().tolist(),
+                "distortion_model": "radtan",
+                "distortion_coeffs": lens.distortion.tolist(),
+                "intrinsics": list(lens.camera.intrinsics),
+                "resolution": [lens.camera.width, lens.camera.height],
+                "rostopic": topic,
+            }
+            for index, (lens, pose, topic) in enumerate(zip(rig.lenses, rig.poses, topics, strict=True))
+        }
+        (folder / "camchain-imucam.yaml").write_text(yaml.safe_dump(chain))
+
+
+def _forms(name: str) -> Iterator[tuple[str, str]]:
+    """Each container and each encoding comes at least once. NV21 needs an even height, which KITTI lacks."""
+    encodings = [each for each in (*LOSSLESS, *LOSSY) if (name, each) != ("kitti_raw", "nv21")]
+    quick = itertools.cycle(each for each in CONTAINERS if each != "bag-bz2")
+    return (("bag-bz2" if encoding == "jpeg" else next(quick), encoding) for encoding in encodings)
+
+
+def bags(out: Path) -> None:
+    for name in filter(present, IMAGE_FOLDERS):
+        for stages, forms in (ODOMETRY_ONLY, _forms(name)), ((), [("mcap", "mono8")]):
+            _run("replay", DATA / name, *stages, "--out", out / "folder", "--force")
+            expected = read_tum(out / "folder" / "robot" / "final.tum")
+            for container, encoding in forms:
+                _rewrite(name, out / "bags", container, encoding)
+                _run("init", out / "bags", "--duration", 2, "--out", out / "setup", "--force")
+                _run(
+                    "replay", out / "bags", *stages, "--team", out / "setup/team.yaml", "--out", out / "bag", "--force"
+                )
+                found = read_tum(next(out.glob("bag/*/final.tum")))
+                worst = np.linalg.norm(found.positions - expected.positions, axis=1).max()
+                verdict = "identical" if np.array_equal(found.rows, expected.rows) else f"up to {worst:.6f} m apart"
+                print(f"{name}, {container}, {encoding}{'' if stages else ', all stages'}: {verdict}", flush=True)
+    shutil.rmtree(out / "bags", ignore_errors=True)
+
+
+def reading(out: Path) -> None:
+    team = out / "setup" / "team.yaml"
+    for name, container in itertools.product(filter(present, IMAGE_FOLDERS), ("bag", "db3", "mcap")):
+        _rewrite(name, out / "bags", container, "mono8")
+        _run("init", out / "bags", "--duration", 1, "--out", team.parent, "--force")
+        began = time.process_time()
+        for each in open_recording([out / "bags"], team).streams["robot"]():
+            if isinstance(each, StereoFrame):
+                _ = each.left, each.right_grey
+        read = time.process_time() - began
+        if container == "bag":
+            words = "replay", out / "bags", "--team", team, "--out", out / "bag", "--force"
+            _run(*words, "--duration", 2)  # compiles
+            whole = _run(*words)
+        print(f"{name}, {container}: reading {read:.2f} s of a replay's {whole:.1f} s, {read / whole:.1%}", flush=True)
+    for laps in (1, 10) if present("kitti_raw") else ():
+        _rewrite("kitti_raw", out / "bags", "mcap", "mono8", laps)
+        _run("init", out / "bags", "--duration", 1, "--out", team.parent, "--force")
+        size = sum(file.stat().st_size for file in (out / "bags").rglob("*")) / 1e6
+        command = [sys.executable, "-c", PEAK, "replay", out / "bags", "--team", team, "--out", out / "bag", "--force"]
+        memory = float(subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()[-1])
+        journal = sum(file.stat().st_size for file in out.glob("bag/*/journal*")) / 1e6
+        print(f"a bag of {size:.0f} MB: {memory:.0f} MiB at most, and a journal of {journal:.0f} MB", flush=True)
+    shutil.rmtree(out / "bags", ignore_errors=True)
