@@ -49,5 +49,10 @@ setup(
         "zstandard",
     ],
     extras_require={"sim": SIM, "train": TRAIN, "view": VIEW, "dev": DEV},
-    entry_points={"console_scripts": [f"markerless-slam = {NAME}.cli.main:main"]},
+    entry_points={
+        "console_scripts": [
+            f"markerless-slam = {NAME}.cli.main:main",
+            f"markerless-slam-node = {NAME}.ros.processes:exec_node",
+        ]
+    },
 )

@@ -1,6 +1,11 @@
 import signal
+import sys
 from argparse import Namespace
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
 
 from markerless_slam.core.errors import InputError
 from markerless_slam.core.geometry import UncertainPose, angle
@@ -10,6 +15,7 @@ from markerless_slam.core.records import (
     Join,
     Loop,
     Place,
+    Record,
     Run,
     Sequel,
     Sighting,
@@ -18,27 +24,44 @@ from markerless_slam.core.records import (
     Verdict,
     Veto,
 )
+from markerless_slam.core.team_file import Team
 from markerless_slam.team.journal import find_journals, read_journals
 
 
 def run(arguments: Namespace) -> None:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # so that `| head` ends it quietly
-    path = arguments.input
+    if (arguments.input is None) == (arguments.team is None):
+        raise InputError("inspect takes a journal or a result folder, or else --team FILE for live records")
+    records = _live(arguments) if arguments.team else _stored(arguments.input, arguments.robot)
+    kinds: dict[Run, Counter[str]] = {}
+    for record in records:
+        if arguments.robot in (None, record.run.robot) and (not arguments.kind or _kind(record.fact) in arguments.kind):
+            kinds.setdefault(record.run, Counter())[_kind(record.fact)] += 1
+            if arguments.kind or arguments.all or arguments.team:
+                head = f"{record.fact.stamp:.3f} {_name(record.run)} #{record.sequence} {_kind(record.fact)}"
+                print(_printable(f"{head}: {_describe(record.fact)}"), flush=bool(arguments.team))
+    for each, counts in sorted(kinds.items()):
+        print(_printable(f"{_name(each)}: " + ", ".join(f"{kind} {count}" for kind, count in counts.most_common())))
+
+
+def _stored(path: Path, robot: str | None) -> list[Record]:
     if not (journals := find_journals(path) if path.is_dir() else [path] * path.exists()):
         raise InputError(f"{path}: is neither a journal nor a folder that holds one")
     team, records = read_journals(journals)
-    records = [record for record in records if arguments.robot in (None, record.run.robot)]
-    if arguments.robot and not records:
-        raise InputError(f"{path}: holds no records of {arguments.robot}; its team has {', '.join(team.robots)}")
-    records = [record for record in records if not arguments.kind or _kind(record.fact) in arguments.kind]
-    kinds: dict[Run, Counter[str]] = {}
-    for record in records:
-        kinds.setdefault(record.run, Counter())[_kind(record.fact)] += 1
-        if arguments.kind or arguments.all:
-            head = f"{record.fact.stamp:.3f} {_name(record.run)} #{record.sequence} {_kind(record.fact)}"
-            print(_printable(f"{head}: {_describe(record.fact)}"))
-    for each, counts in sorted(kinds.items()):
-        print(_printable(f"{_name(each)}: " + ", ".join(f"{kind} {count}" for kind, count in counts.most_common())))
+    if robot and not any(record.run.robot == robot for record in records):
+        raise InputError(f"{path}: holds no records of {robot}; its team has {', '.join(team.robots)}")
+    return records
+
+
+def _live(arguments: Namespace) -> Iterator[Record]:
+    team = Team.load_for(arguments.robot, arguments.team) if arguments.robot else Team.load(arguments.team)
+    if find_spec("rclpy") is None:
+        raise InputError("live records need ROS 2, but rclpy cannot be imported: source its setup.bash first")
+    from markerless_slam.ros.listener import live_records
+
+    print("listening for the team's records; Ctrl-C ends", file=sys.stderr)
+    with suppress(KeyboardInterrupt):
+        yield from live_records(team, arguments.duration)
 
 
 def _describe(fact: AnyFact) -> str:

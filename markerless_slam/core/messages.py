@@ -31,6 +31,25 @@ class LocalPose(Notice, frozen=True):
     sensors: tuple[str, ...] = ()
 
 
+class GivenPose(Notice, frozen=True):
+    """A reading of the robot's own odometry, where that takes the place of ours."""
+
+    stamp: float
+    odom_T_body: Pose3
+
+
+class Placement(Notice, frozen=True):
+    """The links of TF that the graph decides. `team_T_map` is None until the robot is tied to the team frame.
+
+    `odom_T_body` is the pose that they were worked out at.
+    """
+
+    odom_T_body: Pose3
+    map_T_odom: Pose3
+    team_T_map: Pose3 | None
+    map_T_members: tuple[tuple[str, Pose3], ...]
+
+
 class TeamPose(Notice, frozen=True):
     """Where the robot believes it is, from the records that it holds."""
 
@@ -90,6 +109,5 @@ class End(Notice, frozen=True):
     """No more measurements will come."""
 
 
-Message = (
-    AnyFact | Record | LocalPose | TeamPose | Outlook | Overlap | Picture | Blob | BlobWanted | Packet | Tick | End
-)
+_Poses = LocalPose | GivenPose | Placement | TeamPose | Outlook
+Message = AnyFact | Record | _Poses | Overlap | Picture | Blob | BlobWanted | Packet | Tick | End

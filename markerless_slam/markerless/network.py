@@ -1,5 +1,6 @@
 """ONNX Runtime sessions."""
 
+import logging
 import os
 from pathlib import Path
 
@@ -22,6 +23,8 @@ class Network:
         providers = [provider for provider in usable if provider in onnxruntime.get_available_providers()]
         with reading(path, Exception):
             self._session = onnxruntime.InferenceSession(path.read_bytes(), options, providers)
+        # A provider that is offered may still fail to load, so ask the session.
+        logging.getLogger(__name__).info("%s runs on ONNX Runtime's %s", path, self._session.get_providers()[0])
 
     def __call__(self, image: Array) -> list[Array]:
         """Return the outputs, channels last, for one grey or BGR image."""

@@ -70,6 +70,10 @@ class Odometry:
         """Take note of where there are things that move."""
         self._odom_T_teammates = odom_T_teammates
 
+    def start_at(self, odom_T_body: Pose3) -> None:
+        """Before the first frame: go on from where an earlier run ended, so that the odom frame does not jump."""
+        self._odom_T_local = levelled(odom_T_body)
+
     def track(self, frame: StereoFrame) -> list[Step | LocalPose]:
         """Return the frame's pose, after the step that it completes, if any."""
         previous = self._previous

@@ -3,8 +3,7 @@
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from functools import cache
+from dataclasses import dataclass
 
 import numpy as np
 from gtsam import Pose3
@@ -12,13 +11,12 @@ from scipy.spatial import KDTree
 
 from markerless_slam.core import codec
 from markerless_slam.core.cloud import Cloud
-from markerless_slam.core.errors import InputError
 from markerless_slam.core.geometry import UP, Array, angle, interpolate, length, levelled, transform
 from markerless_slam.core.messages import Blob
 from markerless_slam.core.records import Run, Submap
 from markerless_slam.graph.team_graph import TeamGraph
 from markerless_slam.graph.tracks import Track
-from markerless_slam.markerless.model import Model
+from markerless_slam.robot.scene import shape_of
 from markerless_slam.submaps.depth import voxel_means
 
 # Stereo smears a body along the line of sight, and a payload may stick out of its CAD model.
@@ -29,15 +27,28 @@ SAMPLE_METRES = 0.25
 LEAST_NEIGHBOURS, NEIGHBOUR_SPACINGS = 5, 2.5
 
 
+@dataclass(frozen=True)
+class Piece:
+    """A submap where the graph has it now, and the poses of the teammates that were about, by their model."""
+
+    digest: bytes
+    team_T_submap: Pose3
+    teammates: list[tuple[str | None, list[Pose3]]]
+
+
 class JointMap:
     def __init__(
         self, graph: TeamGraph, submaps: list[tuple[Run, Submap]], blob: Callable[[bytes], Blob | None]
     ) -> None:
         self._graph, self._submaps, self._blob = graph, submaps, blob
-        self._decoded: dict[bytes, Cloud] = {}
+        self._stored: dict[bytes, Blob | Cloud] = {}
 
     def clouds(self, tied_to: int | None = None) -> list[Cloud]:
         """Return a cloud for each voxel size, of the part of the graph with that node, or else of the team frame's."""
+        return self.fuse(self.pieces(tied_to))
+
+    def pieces(self, tied_to: int | None = None) -> list[Piece]:
+        """The quick half of `clouds`, and all that reads the graph and the journal."""
         graph = self._graph
         placed = [(run, own, at) for run, own in self._submaps if (at := graph.anchor(run, own.stamp))]
         if tied_to is None and placed:
@@ -45,33 +56,45 @@ class JointMap:
             order = {name: index for index, name in enumerate(graph.team.robots)}
             first = min(placed, key=lambda each: (not graph.is_placed(each[2].node), order.get(each[0].robot, 0)))
             tied_to = first[2].node
-        by_spacing: dict[float, list[Cloud]] = defaultdict(list)
+        pieces = []
         ends: dict[Run, float] = {}
         for run, submap, anchor in sorted(placed, key=lambda each: (each[0], -each[1].stamp)):
             end, ends[run] = ends.get(run, graph.tracks[run].stamps[-1]), submap.stamp
             is_torn = any(submap.stamp < cut < end for cut in graph.cuts[run])  # it may hold two places
             is_here = tied_to is not None and graph.solver.connected(anchor.node, tied_to)
-            if is_here and not is_torn and (cloud := self._cloud(submap.cloud)):
-                cloud = cloud.moved(graph.team_T_body(anchor))
-                ghosts = self._ghosts(cloud.points, run, anchor.node, submap.stamp, end)
-                by_spacing[cloud.spacing].append(cloud.select(~ghosts))
+            if is_here and not is_torn and self._holds(submap.cloud):
+                teammates = list(self._teammates(run, anchor.node, submap.stamp, end))
+                pieces.append(Piece(submap.cloud, graph.team_T_body(anchor), teammates))
+        return pieces
+
+    def fuse(self, pieces: list[Piece]) -> list[Cloud]:
+        """The slow half, which another thread may do."""
+        by_spacing: dict[float, list[Cloud]] = defaultdict(list)
+        for piece in pieces:
+            if isinstance(cloud := self._stored[piece.digest], Blob):
+                cloud = self._stored[piece.digest] = _without_specks(codec.decode(cloud.data, Cloud))
+            cloud = cloud.moved(piece.team_T_submap)
+            ghosts = np.zeros(len(cloud.points), bool)
+            for model, poses in piece.teammates:
+                shape = shape_of(model)
+                ghosts |= _swept(cloud.points, poses, shape.bounds if shape else None)
+            by_spacing[cloud.spacing].append(cloud.select(~ghosts))
         fused = (_fused(clouds) for _, clouds in sorted(by_spacing.items()))
         return [cloud for cloud in fused if len(cloud.points)]
 
-    def _cloud(self, digest: bytes) -> Cloud | None:
-        if digest not in self._decoded and (blob := self._blob(digest)):
-            self._decoded[digest] = _without_specks(codec.decode(blob.data, Cloud))
-        return self._decoded.get(digest)
+    def _holds(self, digest: bytes) -> bool:
+        if digest not in self._stored and (blob := self._blob(digest)):
+            self._stored[digest] = blob
+        return digest in self._stored
 
-    def _ghosts(self, points: Array, run: Run, node: int, start: float, end: float) -> Array:
-        """Tell which points lie where a teammate was at some time between the two stamps."""
-        ghosts, graph = np.zeros(len(points), bool), self._graph
+    def _teammates(self, run: Run, node: int, start: float, end: float) -> Iterator[tuple[str | None, list[Pose3]]]:
+        """Yield where each teammate was between the two stamps."""
+        graph = self._graph
         team = graph.missions.team(mission := graph.missions.of(run))
         for name in set(team.robots) - {run.robot}:
             tracks = graph.tracks_of(name, mission)
             if poses := [pose for track in tracks for pose in self._poses(track, node, start, end)]:
-                ghosts |= _swept(points, poses, _bounds(team.type_of(name).model))
-        return ghosts
+                yield team.type_of(name).model, poses
 
     def _poses(self, track: Track, node: int, start: float, end: float) -> Iterator[Pose3]:
         """Yield poses a short way apart along the steps that cover the time."""
@@ -101,13 +124,6 @@ def _swept(points: Array, poses: list[Pose3], bounds: Array | None) -> Array:
         in_body = transform(pose.inverse(), candidates)
         swept[near[((low < in_body) & (in_body < high)).all(1)]] = True
     return swept
-
-
-@cache
-def _bounds(model: str | None) -> Array | None:
-    with suppress(InputError):  # a saved map may name a model that this computer lacks
-        return Model.load(model).shape.bounds if model else None
-    return None
 
 
 def _without_specks(cloud: Cloud) -> Cloud:

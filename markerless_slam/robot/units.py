@@ -4,6 +4,8 @@ from collections import deque
 from collections.abc import Collection, Sequence
 from typing import Protocol
 
+from gtsam import Pose3
+
 from markerless_slam.core.geometry import Array
 from markerless_slam.core.measurements import Imu, Measurement, StereoFrame, Wheels
 from markerless_slam.core.mesh import Mesh
@@ -11,6 +13,7 @@ from markerless_slam.core.messages import (
     Blob,
     BlobWanted,
     End,
+    GivenPose,
     LocalPose,
     Message,
     Outlook,
@@ -24,6 +27,7 @@ from markerless_slam.core.records import Fact, Place, Record, Sighting
 from markerless_slam.core.team_file import Team
 from markerless_slam.markerless.markerless import Markerless
 from markerless_slam.markerless.model import Model
+from markerless_slam.odometry.given import GivenOdometry
 from markerless_slam.odometry.odometry import Odometry
 from markerless_slam.places.places import Places
 from markerless_slam.robot.pictures import Photographer
@@ -57,7 +61,7 @@ def front_units(team: Team, robot: str, without: Collection[str] = ()) -> dict[s
 
 def front_unit(name: str, team: Team, robot: str) -> Unit:
     if name == "odometry":
-        return OdometryUnit(Odometry(team.members[robot].imu_noise), {team.members[name].type for name in team.robots})
+        return odometry_unit(team, robot, Pose3())
     if name == "submaps":
         return SubmapsUnit()
     if name == "places":
@@ -65,6 +69,12 @@ def front_unit(name: str, team: Team, robot: str) -> Unit:
     models = load_models(team, robot)
     stage = Tags(team, robot) if name == "tags" else Markerless(models)
     return SightingUnit(stage, {kind: model.shape for kind, model in models.items()})
+
+
+def odometry_unit(team: Team, robot: str, odom_T_start: Pose3) -> Unit:
+    stage = Odometry(team.members[robot].imu_noise)
+    stage.start_at(odom_T_start)
+    return OdometryUnit(stage, {team.members[name].type for name in team.robots})
 
 
 def load_models(team: Team, robot: str) -> dict[str, Model]:
@@ -90,6 +100,16 @@ class OdometryUnit:
             case End():
                 return self._stage.finish()
         return []
+
+
+class GivenOdometryUnit:
+    def __init__(self) -> None:
+        self._stage = GivenOdometry()
+
+    def handle(self, message: Message | Measurement) -> Sequence[Message]:
+        if isinstance(message, GivenPose | StereoFrame):
+            return self._stage.add(message)
+        return self._stage.finish() if isinstance(message, End) else []
 
 
 class PosedFrames:

@@ -8,14 +8,14 @@ import numpy as np
 from builtin_interfaces.msg import Time
 from geometry_msgs.msg import Point, Pose, PoseStamped, PoseWithCovariance, Quaternion, TransformStamped, Vector3
 from gtsam import Pose3
-from nav_msgs.msg import Odometry, Path
+from nav_msgs.msg import OccupancyGrid, Odometry, Path
 from sensor_msgs.msg import Image, PointCloud2, PointField
 from std_msgs.msg import Header, UInt8MultiArray
-from visualization_msgs.msg import Marker
 
 from markerless_slam.core.cloud import Cloud
-from markerless_slam.core.geometry import Array, UncertainPose, to_row
+from markerless_slam.core.geometry import Array, UncertainPose, from_row, from_xyz_rpy, to_row
 from markerless_slam.core.messages import LocalPose
+from markerless_slam.robot.terrain import Grid
 
 
 def header(stamp: float, frame: str) -> Header:
@@ -32,6 +32,11 @@ def pose(value: Pose3) -> Pose:
     return Pose(position=Point(x=x, y=y, z=z), orientation=Quaternion(x=qx, y=qy, z=qz, w=qw))
 
 
+def from_pose(message: Pose) -> Pose3:
+    position, turn = message.position, message.orientation
+    return from_row([position.x, position.y, position.z, turn.x, turn.y, turn.z, turn.w])
+
+
 def pose_with_covariance(value: UncertainPose) -> PoseWithCovariance:
     """ROS puts translation first, and both parts about the parent's axes."""
     reorder = np.kron([[0, 1], [1, 0]], value.pose.rotation().matrix())
@@ -40,7 +45,7 @@ def pose_with_covariance(value: UncertainPose) -> PoseWithCovariance:
 
 def transform(stamp: float, parent: str, child: str, value: Pose3) -> TransformStamped:
     message = TransformStamped(header=header(stamp, parent), child_frame_id=child)
-    message.transform.translation, message.transform.rotation = _vector(value.translation()), pose(value).orientation
+    message.transform.translation, message.transform.rotation = vector(value.translation()), pose(value).orientation
     return message
 
 
@@ -48,7 +53,7 @@ def odometry(value: LocalPose, parent: str, child: str) -> Odometry:
     message = Odometry(
         header=header(value.stamp, parent), child_frame_id=child, pose=pose_with_covariance(value.odom_T_body)
     )
-    message.twist.twist.angular, message.twist.twist.linear = _vector(value.twist[:3]), _vector(value.twist[3:])
+    message.twist.twist.angular, message.twist.twist.linear = vector(value.twist[:3]), vector(value.twist[3:])
     return message
 
 
@@ -57,17 +62,12 @@ def path(top: Header, poses: Iterable[tuple[float, Pose3]]) -> Path:
     return Path(header=top, poses=stamped)
 
 
-def member_markers(top: Header, name: str, value: Pose3, is_landmark: bool) -> list[Marker]:
-    """Return an arrow at a member's pose or a ball at a landmark's position, and its name above that."""
-    above = Pose3(value.rotation(), value.translation() + np.array([0.0, 0.0, 0.5 if is_landmark else 1.2]))
-    kind, size = (Marker.SPHERE, np.full(3, 0.25)) if is_landmark else (Marker.ARROW, np.array([1.0, 0.15, 0.15]))
-    shape = Marker(header=top, ns=name, id=0, type=kind, pose=pose(value), scale=_vector(size))
-    label = Marker(
-        header=top, ns=name, id=1, type=Marker.TEXT_VIEW_FACING, pose=pose(above), scale=Vector3(z=0.4), text=name
-    )
-    for marker in (shape, label):
-        marker.color.r, marker.color.g, marker.color.a = 1.0, 0.6, 1.0
-    return [shape, label]
+def occupancy_grid(top: Header, grid: Grid) -> OccupancyGrid:
+    message = OccupancyGrid(header=top, data=array.array("b", grid.costs.tobytes()))
+    message.info.map_load_time, message.info.resolution = top.stamp, grid.resolution
+    message.info.height, message.info.width = grid.costs.shape
+    message.info.origin = pose(from_xyz_rpy((*grid.corner, 0.0)))
+    return message
 
 
 def point_cloud(top: Header, clouds: list[Cloud]) -> PointCloud2:
@@ -96,6 +96,6 @@ def image(top: Header, bgr: Array) -> Image:
     )
 
 
-def _vector(values: Array) -> Vector3:
+def vector(values: Array) -> Vector3:
     x, y, z = values.tolist()
     return Vector3(x=x, y=y, z=z)

@@ -1,18 +1,68 @@
 """The processes that make up one robot. `ros2 launch` imports this in a Python that may have none of our libraries."""
 
 import json
-from collections.abc import Collection
+import os
+import sys
+import threading
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 OPTIONAL_STAGES = ("markerless", "tags", "places", "submaps")
+BASE = "base"
+VENV = "markerless_slam_venv"  # as scripts/install.sh names it
+PROFILE_VARIABLES = "FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE"
+
+
+def node_names(without: Collection[str] = (), one_process: bool = False) -> list[str]:
+    """Return a name for each process; one that holds several nodes has theirs, between commas."""
+    names = [name for name in ("odometry", *OPTIONAL_STAGES, "graph") if name not in without]
+    return [",".join(names)] if one_process else names
 
 
 def node_commands(
-    python: str, robot: str, team_file: Path, out: Path, without: Collection[str] = (), saved_map: Path | None = None
+    names: Sequence[str], namespace: str, parameters: Mapping[str, object], ros_arguments: Sequence[str] = ()
 ) -> dict[str, list[str]]:
-    arguments = ["--ros-args", "-r", f"__ns:=/{robot}"]
-    for name, path in ("team", team_file), ("out", out), ("map", saved_map):
-        if path:  # ROS reads a parameter's value as YAML, so paths are quoted
-            arguments += "-p", f"{name}:={json.dumps(str(path.resolve()), ensure_ascii=False)}"
-    names = (name for name in ("odometry", *OPTIONAL_STAGES, "graph") if name not in without)
-    return {name: [python, "-m", "markerless_slam.cli.node", name, *arguments] for name in names}
+    arguments = ["--ros-args", "-r", f"__ns:=/{namespace}", *ros_arguments]
+    for name, value in parameters.items():  # ROS reads a value as YAML, so text is quoted
+        plain = str(value.resolve()) if isinstance(value, Path) else value
+        arguments += "-p", f"{name}:={json.dumps(plain, ensure_ascii=False)}"
+    return {name: [sys.executable, "-m", "markerless_slam.cli.node", name, *arguments] for name in names}
+
+
+def give_way(names: Collection[str]) -> None:
+    """Lower the priority of this thread, and of those it starts, so that odometry comes first and the graph second."""
+    if "odometry" not in names and BASE not in names:
+        thread = os.PRIO_PROCESS, threading.get_native_id()
+        os.setpriority(*thread, max(os.getpriority(*thread), 5 if "graph" in names else 10))
+
+
+def use_dds_profile(for_radio: bool) -> None:
+    """Before rclpy starts: have Fast DDS use our profile, unless the user has one."""
+    # On Humble, the profile's own transport would undo ROS_LOCALHOST_ONLY.
+    if any(map(os.environ.get, PROFILE_VARIABLES)) or os.environ.get("ROS_LOCALHOST_ONLY") == "1":
+        return
+    if profile := shared_file("config", "fastdds_radio.xml" if for_radio else "fastdds.xml"):
+        is_renamed = os.environ.get("ROS_DISTRO", "") >= "kilted"  # with Fast DDS 3
+        os.environ[PROFILE_VARIABLES[is_renamed]] = str(profile)
+
+
+def shared_file(*parts: str) -> Path | None:
+    """Find a file of ours in the checkout, a colcon workspace or a pip installation."""
+    prefixes = [*filter(None, os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep)), sys.prefix]
+    shelves = [Path(__file__).resolve().parents[2], *(Path(prefix, "share", "markerless_slam") for prefix in prefixes)]
+    return next((path for shelf in shelves if (path := shelf.joinpath(*parts)).is_file()), None)
+
+
+def find_python() -> str:
+    """Return the Python that has our libraries; ros2 itself runs on the system's."""
+    if given := os.environ.get("MARKERLESS_SLAM_PYTHON"):
+        return given
+    homes = [folder / VENV for folder in Path(__file__).absolute().parents]
+    homes += [Path(active)] if (active := os.environ.get("VIRTUAL_ENV")) else []
+    return next((str(python) for home in homes if (python := home / "bin" / "python").exists()), sys.executable)
+
+
+def exec_node() -> None:
+    """For `ros2 run`, whose script colcon ties to the system's Python."""
+    python = find_python()
+    os.execv(python, [python, "-m", "markerless_slam.cli.node", *sys.argv[1:]])
