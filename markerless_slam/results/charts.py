@@ -5,6 +5,7 @@ from collections import defaultdict
 import numpy as np
 import plotly.graph_objects as go
 
+from markerless_slam.core.true_track import TrueTrack
 from markerless_slam.recordings.recording import Truth
 from markerless_slam.results.outcome import Outcome
 from markerless_slam.results.plotting import (
@@ -34,6 +35,7 @@ def error_over_time(
             shown, line = _peaks(errors), {"color": colours[name], "dash": dash, "width": width}
             x, y = errors.stamps[shown] - start, errors.metres[shown]
             figure.add_scatter(x=x, y=y, name=f"{plain(name)}, {label}", mode="lines", line=line)
+    _add_fix_sigmas(figure, online, truth, start)
     spans = {name: errors.stamps[[0, -1]] for name, errors in online.items() if len(errors.stamps)}
     marked = [
         each
@@ -56,6 +58,18 @@ def error_over_time(
     return figure
 
 
+def _add_fix_sigmas(figure: go.Figure, scored: dict[str, Errors], truth: Truth, start: float) -> None:
+    """Shade how sure the fixes were, so that a poor spell is not taken for the robot's error."""
+    is_first = True
+    for name, errors in scored.items():
+        if (track := TrueTrack.like(truth.tracks[name])).sigmas is not None:
+            stamps = thinned(errors.stamps)
+            shade = {"mode": "none", "fill": "tozeroy", "fillcolor": "rgba(107, 119, 133, 0.15)", "hoverinfo": "skip"}
+            label = {"name": "the fixes' own sigma", "legendgroup": "-", "showlegend": is_first}
+            figure.add_scatter(x=stamps - start, y=np.interp(stamps, track.stamps, track.sigmas), **shade, **label)
+            is_first = False
+
+
 def _peaks(errors: Errors) -> list[int]:
     """Thin a long series to the worst of each stretch, so that no spike is hidden."""
     step = len(errors.metres) // MOST_POINTS + 1
@@ -68,6 +82,7 @@ def error_against_range(errors: list[SightingError]) -> go.Figure:
         xaxis_rangemode="tozero",
         yaxis_type="log",
         yaxis_dtick=1,
+        yaxis_exponentformat="none",
         yaxis_minor={"showgrid": True, "gridcolor": "#f3f5f8"},
     )
     groups = defaultdict(list)

@@ -12,8 +12,12 @@ MOST_SHOWN = 12
 
 def gallery(outcome: Outcome, accepted: bool, start: float) -> list[dict[str, str]]:
     """One of each source, type and band of range is chosen before a second of any. The farthest is shown first."""
-    own = [(length(each.sighting.body_T_target.pose), each, picture) for each, picture in outcome.pictures]
-    own = sorted((entry for entry in own if entry[1].accepted == accepted), key=lambda entry: -entry[0])
+    views = {}  # one of each, since a robot that stands still takes the same picture again and again
+    for each, picture in outcome.pictures:
+        if each.accepted == accepted:
+            metres = length(each.sighting.body_T_target.pose)
+            views[each.observer, each.target, each.sighting.source, round(2 * metres)] = metres, each, picture
+    own = sorted(views.values(), key=lambda entry: -entry[0])
     counts, ranks = Counter[tuple[str, str, int]](), []
     for _, each, _ in own:
         ranks.append(counts[kind_of(each.sighting)])

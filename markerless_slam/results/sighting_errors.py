@@ -12,6 +12,7 @@ from markerless_slam.results.outcome import JudgedSighting, Outcome
 from markerless_slam.results.scoring import covers
 
 MOST_PER_SOURCE = 1000
+POOR_FIX = 3.0  # times the sigma of the best
 POSES_COMPARED, WORST_AXES = 20, 0.3
 
 
@@ -30,7 +31,7 @@ def sighting_errors(outcome: Outcome, truth: Truth) -> tuple[str, list[SightingE
         sample += own[:: len(own) // MOST_PER_SOURCE + 1]
     tracks = {name: TrueTrack.like(track) for name, track in truth.tracks.items() if len(track)}
     stamps = np.array([each.sighting.stamp for each in sample])
-    known = {name: covers(track, stamps) | outcome.graph.is_fixed(name) for name, track in tracks.items()}
+    known = {name: _is_sure(track, stamps, outcome.graph.is_fixed(name)) for name, track in tracks.items()}
     seen = [
         each
         for index, each in enumerate(sample)
@@ -52,6 +53,14 @@ def sighting_errors(outcome: Outcome, truth: Truth) -> tuple[str, list[SightingE
         for each, metres in errors
         if metres is not None
     ]
+
+
+def _is_sure(track: TrueTrack, stamps: Array, stands_still: bool) -> Array:
+    """Tell when the truth is known, and not by a poor fix, whose error would pass for the sighting's."""
+    covered = covers(track, stamps) | stands_still
+    if track.sigmas is None:
+        return covered
+    return covered & (np.interp(stamps, track.stamps, track.sigmas) <= POOR_FIX * track.sigmas.min())
 
 
 def _offsets(each: JudgedSighting, tracks: dict[str, TrueTrack]) -> Array:

@@ -7,7 +7,7 @@ from itertools import islice
 import cv2
 import numpy as np
 
-from markerless_slam.core.geometry import length
+from markerless_slam.core.geometry import Array, length
 from markerless_slam.core.measurements import StereoFrame
 from markerless_slam.core.mesh import Mesh
 from markerless_slam.core.messages import Picture
@@ -37,8 +37,7 @@ class Photographer:
         """Show the shape's outline, or a cross where only a position or no shape is known."""
         camera, shape = frame.camera, self._shapes.get(sighting.type)
         camera_T_target = frame.body_T_camera.between(sighting.body_T_target.pose)
-        centre = camera_T_target.transformFrom(shape.centre if shape and sighting.oriented else np.zeros(3))
-        centre = np.array([*centre[:2], max(centre[2], 0.1)])
+        centre = _in_front(camera_T_target.transformFrom(shape.centre if shape else np.zeros(3)))
         wanted = 2.6 * camera.fy * (shape.radius if shape else UNKNOWN_RADIUS) / centre[2]
         scale = max(min(HEIGHT / wanted, MOST_MAGNIFIED), HEIGHT / camera.height, WIDTH / camera.width)
         size = np.minimum(np.rint(np.array([WIDTH, HEIGHT]) / scale), [camera.width, camera.height])
@@ -52,8 +51,13 @@ class Photographer:
         bodies = [(shape, camera_T_target)] if shape and sighting.oriented else []
         image = outlined(image, view, bodies)
         if not bodies:
-            cv2.drawMarker(image, np.clip(view.project(centre), -WIDTH, 2 * WIDTH).astype(int).tolist(), GREEN)
+            pixel = view.project(_in_front(camera_T_target.translation()))
+            cv2.drawMarker(image, np.clip(pixel, -WIDTH, 2 * WIDTH).astype(int).tolist(), GREEN)
         return cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()
+
+
+def _in_front(point: Array) -> Array:
+    return np.array([*point[:2], max(point[2], 0.1)])
 
 
 class Album:
