@@ -12,13 +12,13 @@ from typing import Any
 from markerless_slam.core import codec
 from markerless_slam.core.errors import InputError
 from markerless_slam.core.measurements import Measurement, StereoFrame
-from markerless_slam.core.output import choose_output
+from markerless_slam.core.output import choose_output, writing
 from markerless_slam.core.progress import progress
 from markerless_slam.core.records import Run
 from markerless_slam.recordings.inputs import open_recording
 from markerless_slam.recordings.recording import Recording
 from markerless_slam.recordings.truth import with_truth
-from markerless_slam.results.files import UNFINISHED, journal_folder, remove_results, writing
+from markerless_slam.results.files import UNFINISHED, journal_folder, remove_results
 from markerless_slam.results.outcome import Outcome
 from markerless_slam.results.publish import publish
 from markerless_slam.robot.back_end import BackEnd

@@ -1,6 +1,9 @@
 """The folder that a command writes to."""
 
+import sqlite3
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from markerless_slam.core.errors import InputError
@@ -14,3 +17,12 @@ def choose_output(given: Path | None, command: str, force: bool = False) -> Path
     if folder.exists() and any(folder.iterdir()) and not force:
         raise InputError(f"{folder}: is not empty; choose another --out, or add --force to write over it")
     return folder
+
+
+@contextmanager
+def writing(folder: Path) -> Iterator[None]:
+    """Blame the folder for a full or failing disk, whose errors name no file."""
+    try:
+        yield
+    except (OSError, sqlite3.OperationalError) as error:
+        raise InputError(f"{folder}: cannot be written: {getattr(error, 'strerror', None) or error}") from error

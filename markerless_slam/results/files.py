@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import sqlite3
 import tempfile
 import threading
 from collections.abc import Collection, Iterator
@@ -11,6 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from markerless_slam.core.errors import InputError
+from markerless_slam.core.output import writing
 from markerless_slam.core.records import Run
 from markerless_slam.team.journal import FILE_NAME, read_journal, remove_journal
 
@@ -60,15 +60,6 @@ def staged(folder: Path, runs: Collection[Run], journals: Path | None = None) ->
                 for emptied in *journals.iterdir(), journals:
                     with suppress(OSError):
                         emptied.rmdir()
-
-
-@contextmanager
-def writing(folder: Path) -> Iterator[None]:
-    """Blame the folder for a full or failing disk, whose errors name no file."""
-    try:
-        yield
-    except (OSError, sqlite3.OperationalError) as error:
-        raise InputError(f"{folder}: cannot be written: {getattr(error, 'strerror', None) or error}") from error
 
 
 def _journals(folder: Path) -> list[Path]:
