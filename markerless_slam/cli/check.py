@@ -53,4 +53,4 @@ def _check_live(arguments: Namespace) -> list[str]:
         raise InputError(f"a live check needs the module {error.name}: source ROS 2, or give recordings") from error
     team = Team.load(arguments.team)
     robots = [arguments.robot] if arguments.robot else team.robots
-    return [problem for robot in robots for problem in preflight.check_live(arguments.team, robot)]
+    return [f"{robot}: {problem}" for robot in robots for problem in preflight.check_live(arguments.team, robot)]

@@ -31,7 +31,9 @@ class Shelf:
 
     @property
     def topics(self) -> list[tuple[str | None, ...]]:
-        return [tuple(lens.topic for lens in rig.lenses[:2]) for rig in self.rigs.values() if len(rig.lenses) > 1]
+        """Return each chain's left and right topics. Kalibr's cam0 need not be the left camera."""
+        chains = [(rig.lenses[:2], rig.right_T_left) for rig in self.rigs.values() if rig.right_T_left]
+        return [tuple(lens.topic for lens in lenses[:: 1 if pose.x() < 0 else -1]) for lenses, pose in chains]
 
     def cameras_of(self, robot: Robot, robots: Sequence[Robot]) -> tuple[list[Path], str]:
         """Return the files that describe a robot's cameras, if they are called for, and any doubt."""

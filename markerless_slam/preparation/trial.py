@@ -9,8 +9,11 @@ from markerless_slam.core.measurements import StereoFrame
 from markerless_slam.core.team_file import Team
 from markerless_slam.preparation.checks import Findings, examine
 from markerless_slam.preparation.draft import Draft
+from markerless_slam.preparation.member import Entry
+from markerless_slam.preparation.problem import Problem
 from markerless_slam.preparation.tag_check import TagCheck
 from markerless_slam.recordings.bags import recording_of
+from markerless_slam.recordings.calibration import read_calibration
 from markerless_slam.recordings.recording import Truth
 from markerless_slam.tags.detector import TagDetector
 
@@ -48,17 +51,19 @@ class _OtherFamilies:
 def _mend(draft: Draft, findings: Findings) -> bool:
     is_mended = False
     for problem in findings.problems:
-        entry = draft.members.get(problem.member)
-        # A remedy that did not help is not tried again.
-        if (
-            entry
-            and problem.remedy
-            and not any(entry.notes.get(key, "").endswith(problem.text) for key in problem.remedy)
-        ):
+        if (entry := draft.members.get(problem.member)) and _is_worth_trying(problem, entry):
             for index, (key, value) in enumerate(problem.remedy.items()):
                 entry.put(key, value, "" if index else problem.text)
             is_mended = True
     return is_mended
+
+
+def _is_worth_trying(problem: Problem, entry: Entry) -> bool:
+    """A remedy that did not help is not tried again. Lenses that a file ties to topics would be swapped along."""
+    lenses = read_calibration(entry.values.get("calibration.files", ())).lenses
+    if "topics.left_image" in problem.remedy and any(lens.topic for lens in lenses):
+        return False
+    return bool(problem.remedy) and not any(entry.notes.get(key, "").endswith(problem.text) for key in problem.remedy)
 
 
 def _adopt_family(draft: Draft, findings: Findings, others: _OtherFamilies) -> bool:

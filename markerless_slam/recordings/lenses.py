@@ -132,7 +132,7 @@ def checked_rotation(matrix: Array) -> Array:
 def _rectification(left: Lens, right: Lens, right_T_left: Pose3) -> tuple[Camera, tuple[Array, Array]]:
     shift, raw = right_T_left.translation(), left.camera
     if shift[0] > np.abs(shift[1:]).max():
-        raise ValueError("by their calibration, left and right are swapped")
+        raise ValueError("by their calibration, left and right are swapped; swap their topics, or each `rostopic`")
     if not -shift[0] > np.abs(shift[1:]).max():
         raise ValueError("by their calibration, the cameras are not side by side")
     is_fisheye = left.is_fisheye or right.is_fisheye

@@ -8,9 +8,11 @@ import numpy as np
 import pymap3d
 import pytest
 from bag_maker import writing
+from gtsam import Pose3
 from helpers import close
 
 from markerless_slam.cli.main import main
+from markerless_slam.core.camera import Camera
 from markerless_slam.core.measurements import Imu, StereoFrame, Wheels
 from markerless_slam.core.team_file import Team
 from markerless_slam.preparation.checks import examine, first_seconds
@@ -84,6 +86,19 @@ def test_check_finds_and_init_mends_swapped_cameras_and_an_imus_units(scout, tmp
     team.write_text(text.replace("rate_unit: deg/s", ""))
     assert main(["check", str(tmp_path), "--team", str(team)]) == 1
     assert "so it is in degrees; set calibration.rate_unit to deg/s" in capsys.readouterr().out
+
+
+def test_init_finds_the_family_and_size_of_tags_in_view(tmp_path):
+    dictionary = cv2.aruco.getPredefinedDictionary(cv2.aruco.DICT_APRILTAG_25h9)
+    scene = cv2.resize(np.random.default_rng(0).integers(0, 256, (40, 60), np.uint8), (360, 240))
+    scene[60:150, 100:190] = np.pad(cv2.aruco.generateImageMarker(dictionary, 7, 70), 10, constant_values=255)
+    views = scene[:, :320].copy, scene[:, 35:355].copy
+    with writing(tmp_path / "run") as bag:
+        bag.measurements(StereoFrame(n, Camera.centred(320, 240, 300), 0.1, Pose3(), *views) for n in (1, 2, 3))
+    assert main(["init", str(tmp_path), "--out", str(tmp_path / "setup")]) == 0
+    text = (tmp_path / "setup" / "team.yaml").read_text()
+    assert "\ntag_family: tag25h9\n" in text
+    assert "{ids: [7], size: 0.200}" in text
 
 
 def looked_at(team, measurements):

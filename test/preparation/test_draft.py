@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import numpy as np
@@ -134,6 +135,18 @@ def test_kalibr_files_give_lenses_imu_time_offset_and_noise(tmp_path):
     assert (imu.stamp, frame.baseline) == pytest.approx((100.016685, 0.07962), abs=1e-5)
     assert frame.body_T_camera.translation() == pytest.approx([0.0011, 0.0217, -0.0001], abs=1e-4)
     assert team.members["run"].imu_noise.gyroscope_noise_density == 1.6968e-4
+
+
+def test_a_chain_that_begins_with_the_right_camera_is_turned_round(tmp_path):
+    lens = {"intrinsics": [30, 30, 16, 12], "resolution": [32, 24], "distortion_model": "none", "distortion_coeffs": []}
+    second = {"rostopic": "/cam1/image", "T_cn_cnm1": from_xyz_rpy((0.3, 0, 0)).matrix().tolist()}
+    (tmp_path / "chain.yaml").write_text(
+        json.dumps({"cam0": lens | {"rostopic": "/cam0/image"}, "cam1": lens | second})
+    )
+    with writing(tmp_path / "run") as bag:
+        cameras(bag, "/cam0/image", "/cam1/image", baseline=None)
+    _, team, read = drafted(tmp_path)
+    assert (team.members["run"].topics.left_image, read["run"][0].baseline) == ("/cam1/image", 0.3)
 
 
 def test_bags_without_a_stereo_pair_are_refused_with_their_topics(tmp_path):
