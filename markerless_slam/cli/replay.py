@@ -24,6 +24,7 @@ from markerless_slam.results.publish import publish
 from markerless_slam.robot.back_end import BackEnd
 from markerless_slam.robot.replay import Robot, merged, replay
 from markerless_slam.robot.units import front_units
+from markerless_slam.robot.viewer import Viewer
 from markerless_slam.team.journal import FILE_NAME, Journal, find_journals
 from markerless_slam.team.saved_map import SavedMap
 
@@ -40,18 +41,27 @@ def run(arguments: Namespace) -> None:
         raise InputError("--compare needs the markerless stage, which --without leaves out")
     recording = with_truth(recording, arguments.team.parent if arguments.team else arguments.inputs[0])
     title = f"Replay of {', '.join(path.resolve().name for path in arguments.inputs)}"
+    if arguments.view and Path(arguments.view).resolve().parent == folder.resolve():
+        folder.mkdir(parents=True, exist_ok=True)
+    viewer = Viewer(arguments.view) if arguments.view else None
     rest = arguments.start, arguments.duration, saved
-    print(replay_and_publish(folder, title, recording, arguments.compare, arguments.without, *rest))
+    print(replay_and_publish(folder, title, recording, arguments.compare, arguments.without, *rest, viewer=viewer))
 
 
 def replay_and_publish(
-    folder: Path, title: str, recording: Recording, compare: bool, without: Collection[str] = (), *rest: Any
+    folder: Path,
+    title: str,
+    recording: Recording,
+    compare: bool,
+    without: Collection[str] = (),
+    *rest: Any,
+    viewer: Viewer | None = None,
 ) -> str:
     """Return the text for the terminal. `rest` are the further arguments of `replay_into`."""
     baseline = replay_into(None, recording, [*without, "markerless"], *rest)[0] if compare else None
     journals = journal_folder(folder)
     try:
-        outcome, costs = replay_into(journals, recording, without, *rest)
+        outcome, costs = replay_into(journals, recording, without, *rest, viewer=viewer)
         return publish(
             folder, title, outcome, recording.truth, baseline, costs, warnings=recording.warnings, journals=journals
         )
@@ -68,6 +78,8 @@ def replay_into(
     start: float = 0.0,
     duration: float = inf,
     saved: SavedMap | None = None,
+    *,
+    viewer: Viewer | None = None,
 ) -> tuple[Outcome, dict[str, Any]]:
     """Return the outcome, and what it cost in time and traffic. The journals go into `folder`, if one is given."""
     team, measurements = (
@@ -97,11 +109,21 @@ def replay_into(
             robots[name] = stack.enter_context(closing(Robot(units[name], back_end)))
             for record in saved.places if saved else ():
                 robots[name].handle(record)
+        shown = next(iter(robots.values())).back_end
+
+        def on_frame() -> None:
+            bar.update()
+            if viewer:
+                viewer.show(shown)
+
         label = f"replaying without {','.join(without)}" if without else "replaying"
         with progress(total=recording.frames, desc=label, unit="frame") as bar:
-            replay(robots, chain(lead_in, measurements), bar.update)
+            replay(robots, chain(lead_in, measurements), on_frame)
         costs = {
             "seconds_per_stage": {name: robot.seconds for name, robot in robots.items()},
             "bytes_sent": {name: robot.bytes_sent for name, robot in robots.items()},
         }
-        return Outcome.of_robots([robot.back_end for robot in robots.values()]), costs
+        outcome = Outcome.of_robots([robot.back_end for robot in robots.values()])
+        if viewer:
+            viewer.show(shown, is_last=True)
+        return outcome, costs

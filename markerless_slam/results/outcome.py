@@ -10,6 +10,7 @@ from markerless_slam.core.records import Loop, Sighting
 from markerless_slam.core.trajectory import Trajectory
 from markerless_slam.graph.missions import TODAY
 from markerless_slam.graph.team_graph import Key, TeamGraph
+from markerless_slam.robot import restarts
 from markerless_slam.robot.back_end import BackEnd
 from markerless_slam.robot.joint_map import JointMap
 from markerless_slam.robot.pictures import identity
@@ -81,7 +82,7 @@ class Outcome:
     def loops(self) -> list[tuple[Key, Loop, bool]]:
         """Return each with whether it is accepted. What ties a restarted node's runs together closes no loop."""
         facts = ((key, fact) for key, fact in _todays(self.graph) if isinstance(fact, Loop))
-        return [(key, fact, self.graph.is_accepted(key)) for key, fact in facts if fact.source != "restart"]
+        return [(key, fact, self.graph.is_accepted(key)) for key, fact in facts if fact.source != restarts.SOURCE]
 
 
 def _todays(graph: TeamGraph) -> list[tuple[Key, Sighting | Loop]]:

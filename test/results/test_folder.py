@@ -47,7 +47,7 @@ def forced(request, mission, earlier, tmp_path, monkeypatch):
     if request.param == "demo":
         whole = replay.replay_into
         monkeypatch.setattr("markerless_slam.cli.demo.simulate", lambda *_: mission)
-        monkeypatch.setattr(replay, "replay_into", lambda *given: whole(*given[:2], QUICK[3].split(","), 0.0, 0.5))
+        monkeypatch.setattr(replay, "replay_into", lambda *given, **_: whole(*given[:2], QUICK[3].split(","), 0.0, 0.5))
     inputs = {"replay": [mission, *QUICK], "solve": [tmp_path / "square.g2o"], "demo": []}
     return request.param, *inputs[request.param], "--out", earlier, "--force"
 
@@ -101,3 +101,13 @@ def test_force_leaves_nothing_of_another_run_but_solve_spares_journals(mission, 
     }
     assert run("replay", mission, *QUICK, "--out", earlier, "--force") == 0
     assert {path.name for path in earlier.iterdir() if path.is_dir()} == {"scout", "porter", "mine"}
+
+
+def test_a_replay_compares_both_arms_and_records_its_view_beside_the_results(mission, tmp_path, capsys):
+    pytest.importorskip("rerun")
+    options = "--duration", 0.7, "--without", "places,submaps", "--compare", "--view", tmp_path / "out" / "map.rrd"
+    assert run("replay", mission, *options, "--out", tmp_path / "out") == 0
+    assert "tags + markerless" in capsys.readouterr().out
+    summary = json.loads((tmp_path / "out" / "summary.json").read_text())
+    assert summary["robots"]["scout"]["sightings"] > summary["without_markerless"]["robots"]["scout"]["sightings"] > 0
+    assert (tmp_path / "out" / "map.rrd").stat().st_size > 10_000

@@ -4,6 +4,7 @@ import math
 from pathlib import Path
 
 from markerless_slam.cli.arguments.common import SAVED_MAP, SEED, WITHOUT, Commands, at_least, writing_command
+from markerless_slam.cli.arguments.live import VIEW
 
 
 def declare(commands: Commands) -> None:
@@ -22,6 +23,7 @@ def declare(commands: Commands) -> None:
     add("--without", **WITHOUT)
     add("--compare", action="store_true", help="also replay without markerless sightings, and report both")
     add("--map", **SAVED_MAP)
+    add("--view", **VIEW)
     add("--start", type=at_least(float, 0), default=0.0, metavar="S", help="skip this many seconds")
     add("--duration", type=at_least(float, 0), default=math.inf, metavar="S", help="stop after this many seconds")
 
