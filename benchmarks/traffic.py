@@ -33,7 +33,8 @@ from markerless_slam.team.journal import FILE_NAME, Journal, read_blobs, read_jo
 from markerless_slam.team.protocol import Peer
 
 UNTUNED_SEED, ROUND_TRIP = 100, 0.1
-KEYFRAME_SECONDS, FRAMES_PER_SECOND, KEYFRAMES = 1.5, 10, 80  # the demo's rovers make a keyframe every 1.5 s
+KEYFRAME_SECONDS, FRAMES_PER_SECOND, KEYFRAMES = 1.5, 10, 50  # the demo's rovers make a keyframe every 1.5 s
+WARM_UP = 5  # keyframes whose traffic is not counted
 EXCERPT_BYTES = MOST_FEATURES * (POSITION_BYTES + SHORT_BYTES) + 150
 
 
@@ -59,7 +60,9 @@ def _drive(radio: Radio, fleet: Fleet, rng: np.random.Generator) -> None:
     """Each knot has a path and a keyframe. Every robot spends its whole budget on random teammates' excerpts."""
     robots, credits = list(radio.peers), Counter[str]()
     frames = np.arange(1, round(KEYFRAME_SECONDS * FRAMES_PER_SECOND))[:, None] / FRAMES_PER_SECOND
-    for _, records in groupby(fleet.records(), lambda record: record.fact.stamp):
+    for stamp, records in groupby(fleet.records(), lambda record: record.fact.stamp):
+        if stamp == WARM_UP * KNOT_SECONDS:
+            radio.bytes_sent.clear()
         for record in records:
             robot, fact = record.run.robot, record.fact
             if isinstance(fact, Step):
@@ -88,11 +91,11 @@ def _driving_team(robots: int, keyframes: int, seed: int, loss: float) -> tuple[
 def traffic_curve(_: Path, sizes: Sequence[int] = (2, 4, 16, 64)) -> None:
     for robots in sizes:
         for loss in 0.0, 0.2:
-            radio, fleet = _driving_team(robots, KEYFRAMES, UNTUNED_SEED, loss)
+            radio, fleet = _driving_team(robots, WARM_UP + KEYFRAMES, UNTUNED_SEED, loss)
             _drive(radio, fleet, np.random.default_rng(UNTUNED_SEED))
-            mean = radio.bytes_sent.total() / robots
-            print(f"simulated, {robots} robots, {loss:.0%} loss: a robot sends {mean / radio.now:.0f} B/s", end=" ")
-            print(f"and {mean / KEYFRAMES:.0f} B a keyframe", flush=True)
+            mean = radio.bytes_sent.total() / robots / KEYFRAMES
+            print(f"simulated, {robots} robots, {loss:.0%} loss: a robot sends {mean / KEYFRAME_SECONDS:.0f} B/s", end=" ")
+            print(f"and {mean:.0f} B a keyframe", flush=True)
 
 
 def partitions(_: Path, seeds: range = range(2000, 2200)) -> None:
