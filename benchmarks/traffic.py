@@ -94,7 +94,9 @@ def traffic_curve(_: Path, sizes: Sequence[int] = (2, 4, 16, 64)) -> None:
             radio, fleet = _driving_team(robots, WARM_UP + KEYFRAMES, UNTUNED_SEED, loss)
             _drive(radio, fleet, np.random.default_rng(UNTUNED_SEED))
             mean = radio.bytes_sent.total() / robots / KEYFRAMES
-            print(f"simulated, {robots} robots, {loss:.0%} loss: a robot sends {mean / KEYFRAME_SECONDS:.0f} B/s", end=" ")
+            print(
+                f"simulated, {robots} robots, {loss:.0%} loss: a robot sends {mean / KEYFRAME_SECONDS:.0f} B/s", end=" "
+            )
             print(f"and {mean:.0f} B a keyframe", flush=True)
 
 
