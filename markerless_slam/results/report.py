@@ -77,7 +77,7 @@ def _verdict(outcome: Outcome, summary: dict[str, Any]) -> dict[str, str]:
     if apart := [name for name in robots if not summary["robots"].get(name, {}).get("in_team_frame")]:
         return {"level": "bad", "text": f"The map is not whole: {', '.join(apart)} could not be placed throughout."}
     everyone = "Both robots" if len(robots) == 2 else f"All {len(robots)} robots"
-    text = f"The track of {robots[0]} lies in one map" if len(robots) == 1 else f"{everyone} share one map"
+    text = "The whole track lies in one map" if len(robots) == 1 else f"{everyone} share one map"
     if summary["team_rmse_m"] is None:
         text += ". It is not scored against any truth."
     else:
