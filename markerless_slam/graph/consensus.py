@@ -20,8 +20,8 @@ from markerless_slam.graph.sparse import Edges, adjoints, deviations, inverted, 
 
 NEIGHBOURS, NEIGHBOUR_KNOTS = 8, 12
 LARGE = 12
-CLUSTER_SIZES = 40, LARGE, 4, 2, 1, 1, 1, 1
-DRIFT_MEDIANS = 15.0
+CLUSTER_SIZES = 40, LARGE, 7, 7, 3, 1, 1, 1
+DRIFT_MEDIANS, CROWD = 15.0, 20
 HUBER_SHARE = 0.3  # of the gate's radius
 SAMPLES, SAMPLE_INFLATION = 32, 2.0
 # With this many loops, their own errors show how far off the stated covariances are.
@@ -37,12 +37,15 @@ def true_loops(solver: Solver, loops: Sequence[Edge], places: Array, lone_joins:
     edges, trial = Edges(loops), solver.fork()
     labels, gate = _clusters(trial, edges, places)
     sizes, accepted = np.bincount(labels)[labels], np.zeros(len(loops), bool)
-    drift_gate = gate
+    drift_gate, crowded = gate, np.inf
     for least in CLUSTER_SIZES:
         errors, predicted, connected = _predictions(trial, edges)
         residuals = squared_distances(errors, edges.covariances)
         if accepted.sum() >= 2 * ENOUGH_TO_SCALE:
             gate, drift_gate = _gates(residuals[accepted])
+        if least == 1 and accepted.any():
+            crowded = min(crowded, _crowded_from(residuals[accepted]))
+            gate = min(gate, crowded)
         allowed = gate * edges.covariances + drift_gate * predicted * ~accepted[:, None, None]
         fits = connected & (squared_distances(errors, allowed) < 1)
         # A wide prediction lets a few of any cluster through.
@@ -95,7 +98,18 @@ def _gates(residuals: Array) -> tuple[float, float]:
     """Return the gates for a loop's own error, whose tail may be long, and for the sum of many in a prediction."""
     half, most = np.percentile(residuals, [50, 90]) + 1e-9
     doubt = 1 + 1000 / len(residuals)  # few loops say little of their tail
-    return min(doubt * most * np.clip(most / half, 2.0, 6.0) ** 2.6, GATE), min(doubt * DRIFT_MEDIANS * half, GATE)
+    own, drift = doubt * most * np.clip(most / half, 2.0, 6.0) ** 2.6, doubt * DRIFT_MEDIANS * half
+    # Loops hardly show the steps' errors, so those are taken as stated unless all is stated far too wide.
+    return min(own, GATE), drift if drift < GATE / 10 else GATE
+
+
+def _crowded_from(residuals: Array) -> float:
+    """Return where false loops come to outnumber true ones, whose count falls from each octave of error to the next."""
+    edges = (np.percentile(residuals, 75) + 1e-12) * 2.0 ** np.arange(0, 12, 0.5)
+    counts = np.histogram(residuals, edges)[0]
+    octaves = counts[:-1] + counts[1:]
+    is_flat = (octaves[:-4] < 2 * octaves[4:]) & (octaves[4:] >= CROWD)
+    return float(edges[is_flat.argmax()]) if is_flat.any() else np.inf
 
 
 def _relative(poses: Array, samples: Array, firsts: Array, seconds: Array) -> tuple[Array, Array]:
