@@ -16,12 +16,12 @@ SPEED_SCALES, RANGE_SCALES, TURN_SCALES, DELAY = (0.03, 0.0, -0.03), (-0.02, 0.0
 
 @pytest.fixture(scope="module")
 def simulated(tmp_path_factory):
-    """Three robots circle for 150 s. Their cameras give depth, and misread one barcode in twenty."""
+    """Three robots wander for 150 s. Their cameras give depth, and misread one barcode in twenty."""
     folder, random, times = tmp_path_factory.mktemp("mrclam"), np.random.default_rng(1), np.arange(3000) * 0.05
     np.savetxt(folder / "Barcodes.dat", [(subject, 50 + subject) for subject in range(1, 14)], "%d")
     poses = []
     for robot in range(3):
-        told = np.repeat(random.uniform((0.1, 0.0), (0.3, 0.6), (75, 2)) * (random.random((75, 2)) > 0.2), 40, axis=0)
+        told = np.repeat(random.uniform((0.1, -0.4), (0.3, 0.9), (75, 2)) * (random.random((75, 2)) > 0.2), 40, axis=0)
         np.savetxt(folder / f"Robot{robot + 1}_Odometry.dat", np.column_stack([1000 + times, told]), "%.3f")
         done = np.vstack([np.zeros((round(DELAY / 0.05) + 1, 2)), told])[: len(times)] * 0.05
         headings = 2 * robot + np.cumsum(done[:, 1]) * np.exp(TURN_SCALES[robot])

@@ -102,4 +102,8 @@ class Log:
                 bursts[gaps.index(min(gaps))].append(index)
             else:
                 bursts.append([index])
+        # Landmarks fill most frames, and two seconds on they tell little that is new, so each skips a knot.
+        for (knot, name), bursts in list(groups.items()):
+            if not self._is_robot[bursts[0][0]] and (knot - 1, name) in groups:
+                del groups[knot, name]
         return sorted(burst for bursts in groups.values() for burst in bursts)
