@@ -20,7 +20,7 @@ def choose_output(given: Path | None, command: str, force: bool = False) -> Path
 
 
 @contextmanager
-def writing(folder: Path) -> Iterator[None]:
+def writing(folder: Path | str) -> Iterator[None]:
     """Blame the folder for a full or failing disk, whose errors name no file."""
     try:
         yield
