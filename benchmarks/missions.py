@@ -31,7 +31,7 @@ def missions(out: Path) -> None:
 
 
 def recordings(out: Path) -> None:
-    for verb, name in ("replay", "kitti_raw"), ("replay", "euroc_mh01"), ("solve", "mrclam6"):
+    for verb, name in ("replay", "kitti_raw"), ("replay", "euroc_mh01"):
         if present(name):
             summary, seconds = command(out, verb, DATA / name)
             metres = sum(robot["path_length_m"] for robot in summary["robots"].values())
