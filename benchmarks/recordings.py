@@ -43,12 +43,14 @@ def _run(*arguments: object) -> float:
     return time.process_time() - began
 
 
-def _rewrite(name: str, folder: Path, container: str, encoding: str, laps: int = 1) -> None:
+def _rewrite(
+    name: str, folder: Path, container: str, encoding: str, laps: int = 1, lap_frames: int | None = None
+) -> None:
     """KITTI gets CameraInfo; EuRoC keeps its raw images, and gets a Kalibr file. Every other lap runs backwards."""
     shutil.rmtree(folder, ignore_errors=True)
     measurements = list(open_recording([DATA / name], None).streams["robot"]())
-    frames = [each for each in measurements if isinstance(each, StereoFrame)]
-    paths = list(zip(*(list_images(DATA / name / side) for side in IMAGE_FOLDERS[name]), strict=True))
+    frames = [each for each in measurements if isinstance(each, StereoFrame)][:lap_frames]
+    paths = list(zip(*(list_images(DATA / name / side) for side in IMAGE_FOLDERS[name]), strict=True))[:lap_frames]
     topics = "/rig/port/picture", "/rig/starboard/picture"
     with writing(folder / "robot", container) as bag:
         for lap in range(laps):
@@ -117,7 +119,7 @@ def reading(out: Path) -> None:
             whole = _run(*words)
         print(f"{name}, {container}: reading {read:.2f} s of a replay's {whole:.1f} s, {read / whole:.1%}", flush=True)
     for laps in (1, 10) if present("kitti_raw") else ():
-        _rewrite("kitti_raw", out / "bags", "mcap", "mono8", laps)
+        _rewrite("kitti_raw", out / "bags", "mcap", "mono8", laps, lap_frames=60)
         _run("init", out / "bags", "--duration", 1, "--out", team.parent, "--force")
         size = sum(file.stat().st_size for file in (out / "bags").rglob("*")) / 1e6
         command = [sys.executable, "-c", PEAK, "replay", out / "bags", "--team", team, "--out", out / "bag", "--force"]

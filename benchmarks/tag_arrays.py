@@ -72,7 +72,7 @@ def _walk(photographer: _Photographer, world_T_body: Pose3) -> Iterator[StereoFr
 
 
 def tag_survey(_: Path) -> None:
-    for seed in SEEDS:
+    for seed in SEEDS[:2]:
         photographer = _Photographer(seed)
         world = photographer.world
         frames = list(_walk(photographer, world.rovers["scout"].drive.world_T_body(0)))

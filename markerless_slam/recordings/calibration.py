@@ -35,11 +35,11 @@ class Rig:
 
     @property
     def right_T_left(self) -> Pose3 | None:
-        return self.poses[1].between(self.poses[0]) if len(self.poses) > 1 else None
+        return _rounded(self.poses[1].between(self.poses[0])) if len(self.poses) > 1 else None
 
     @property
     def imu_T_left(self) -> Pose3 | None:
-        return self.common_T_imu.between(self.poses[0]) if self.poses and self.common_T_imu else None
+        return _rounded(self.common_T_imu.between(self.poses[0])) if self.poses and self.common_T_imu else None
 
     def choose(self, topics: Sequence[str]) -> None:
         """Keep the cameras of these topics, if the files name them, or else the first two."""
@@ -186,6 +186,11 @@ def _pose(value: Any) -> Pose3:
     matrix = _numbers({"a transform": value}, "a transform", 12, 16).reshape(-1, 4)
     checked_rotation(matrix[:3, :3])
     return from_matrix(matrix)
+
+
+def _rounded(pose: Pose3) -> Pose3:
+    """Odometry magnifies the last digits, and one rig should give one track whichever format describes it."""
+    return from_matrix(np.round(pose.matrix(), 9) + 0.0)
 
 
 def _seconds(value: Any) -> float:

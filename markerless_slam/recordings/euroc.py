@@ -40,8 +40,10 @@ def read_euroc(folder: Path, robot: str) -> Recording:
     if not (instants := sorted(lefts.keys() & rights.keys())):
         raise InputError(f"{folder}: cam0 and cam1 have no stamp in common")
     with reading(f"{folder}: sensor.yaml of cam0 and cam1"):
-        stereo = StereoCamera(rig.lenses[0], rig.lenses[1], rig.poses[1].between(rig.poses[0]))
-    body_T_camera = rig.poses[0] * stereo.lens_T_camera
+        if rig.right_T_left is None or rig.imu_T_left is None:
+            raise ValueError("each needs a T_BS")
+        stereo = StereoCamera(rig.lenses[0], rig.lenses[1], rig.right_T_left)
+    body_T_camera = rig.imu_T_left * stereo.lens_T_camera
     readings = _read_imu(folder / "imu0" / "data.csv") if (folder / "imu0").exists() else []
 
     def frames() -> Iterator[Measurement]:

@@ -51,7 +51,7 @@ def test_each_lens_model_triangulates_a_point(model, tmp_path):
     poses = np.eye(4), RIGHT_T_LEFT.inverse().matrix()
     (tmp_path / "vins.yaml").write_text(VINS.format(*(pose.ravel().tolist() for pose in poses)))
     rig = read_calibration([tmp_path / "vins.yaml"])
-    assert (rig.imu_lead, rig.right_T_left.equals(RIGHT_T_LEFT, 1e-9)) == (0.009, True)
+    assert (rig.imu_lead, rig.right_T_left.equals(RIGHT_T_LEFT, 1e-8)) == (0.009, True)
     assert_triangulates(rig)
 
 
@@ -69,7 +69,7 @@ def test_real_files_of_ros_euroc_and_kitti_give_their_rigs():
     assert StereoCamera(*kitti.sized_lenses(1242, 375)).baseline == pytest.approx(0.53715, abs=1e-5)
     euroc = read_calibration([real_data(f"euroc_mh01/mav0/{name}/sensor.yaml") for name in ("cam0", "cam1", "imu0")])
     chain = read_calibration([real_data("calibration/euroc/kalibr_imucam_chain.yaml")])
-    assert euroc.imu_T_left.equals(chain.imu_T_left, 1e-6)
+    assert euroc.imu_T_left.matrix().tolist() == chain.imu_T_left.matrix().tolist()
 
 
 @pytest.mark.parametrize(
