@@ -16,6 +16,7 @@ import cv2
 import msgspec
 import yaml
 
+from markerless_slam.core.output import writing
 from markerless_slam.core.progress import progress
 from markerless_slam.core.team_file import landmark_name
 from markerless_slam.core.trajectory import Trajectory
@@ -32,7 +33,7 @@ def simulate(scenario: Scenario, seed: int) -> Path:
     folder = cache / _fingerprint(scenario, seed)
     if not folder.is_dir():
         cache.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=cache, prefix=".") as scratch:
+        with writing(cache), tempfile.TemporaryDirectory(dir=cache, prefix=".") as scratch:
             _render(scenario, seed, Path(scratch) / "mission")
             if not folder.is_dir():
                 (Path(scratch) / "mission").rename(folder)
