@@ -71,12 +71,12 @@ class Radio(threading.Thread):
         for tap, robot in self.taps.items():
             fcntl.ioctl(tap, TUNSETIFF, struct.pack("16sH", robot.encode(), IFF_TAP_NO_PI))
         self.out_of_reach: set[str] = set()
-        self.sent = Counter[str]()
+        self.sent, self.is_off = Counter[str](), False
 
     def run(self) -> None:
-        chance, addresses = random.Random(int(os.environ.get("SEED", "0"))), {}
-        while True:
-            for tap in select.select(self.taps, [], [])[0]:
+        chance, addresses = random.Random(), {}
+        while not self.is_off:
+            for tap in select.select(self.taps, [], [], 0.1)[0]:
                 frame = os.read(tap, 65536)
                 addresses[frame[6:12]] = tap
                 self.sent[_kind(frame)] += len(frame)
@@ -149,7 +149,7 @@ def _mission(out: Path, mission: Path) -> None:
 
         def run(robot: str, folder: str) -> None:
             folders[robot] = out / folder
-            options = "--team", mission / "team.yaml", "--out", out / folder, "--without", "markerless"
+            options = "--team", mission / "team.yaml", "--out", out / folder, "--without", os.environ.get("WITHOUT", "markerless")
             nodes[robot] = launch([*PROGRAM, "run", robot, *options], robot)
 
         def at(seconds: float) -> None:
@@ -176,7 +176,7 @@ def _mission(out: Path, mission: Path) -> None:
             if agreed is None and all(each == held[0] for each in held):
                 agreed = time.time() - start - RETURN
             time.sleep(0.2)
-        radio.out_of_reach, sent = set(robots), radio.sent.copy()  # what they save is what they have by now
+        radio.is_off, sent = True, radio.sent.copy()  # what they save is what they have by now
         held = _held(folders)
         for node in nodes.values():
             node.send_signal(signal.SIGINT)
@@ -184,8 +184,9 @@ def _mission(out: Path, mission: Path) -> None:
     print(f"simulated: records before the link's return {before} of {len(everything)}")
     print(f"  {GRACE} s after it {[len(each) for each in held]}")
     print("  the same records after:", "never" if agreed is None else f"{agreed:.1f} s", "; exit statuses", statuses)
-    print(f"  maps differ by at most {1000 * _disagreement(folders, robots):.2f} mm")
     print(f"  bytes in {RETURN + GRACE + 25} s: {sum(sent.values()):,}; {dict(sent)}", flush=True)
+    if agreed is not None:
+        print(f"  maps differ by at most {1000 * _disagreement(folders, robots):.2f} mm")
 
 
 def _disagreement(folders: dict[str, Path], robots: list[str]) -> float:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 OPTIONAL_STAGES = ("markerless", "tags", "places", "submaps")
 BASE = "base"
+NICENESS = 10
 VENV = "markerless_slam_venv"  # as scripts/install.sh names it
 PROFILE_VARIABLES = "FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE"
 
@@ -30,10 +31,10 @@ def node_commands(
 
 
 def give_way(names: Collection[str]) -> None:
-    """Lower the priority of this thread, and of those it starts, so that odometry comes first and the graph second."""
-    if "odometry" not in names and BASE not in names:
+    """Lower the priority of this thread, and of those it starts, if it serves only optional stages."""
+    if set(names) <= set(OPTIONAL_STAGES):
         thread = os.PRIO_PROCESS, threading.get_native_id()
-        os.setpriority(*thread, max(os.getpriority(*thread), 5 if "graph" in names else 10))
+        os.setpriority(*thread, max(os.getpriority(*thread), NICENESS))
 
 
 def use_dds_profile(for_radio: bool) -> None:

@@ -80,7 +80,7 @@ class Teammates:
         with self._lock:
             heard = {name: list(each) for name, each in self._heard.items() if now - each[-1][0] < SILENCE_SECONDS}
         for name, hellos in heard.items():
-            hello, lag = hellos[-1][2], min(late for _, late, _ in hellos)  # the quickest hello says most of its clock
+            hello, lags = hellos[-1][2], sorted(late for _, late, _ in hellos)
             if hello.team != own.team:
                 faults[f"{name} team"] = f"{name}'s team file names the team {hello.team}, and ours {own.team}"
             elif name == own.robot and own.drives and hello.drives:
@@ -94,7 +94,8 @@ class Teammates:
                 )
             if hello.version != own.version:
                 faults[f"{name} version"] = f"{name} runs markerless_slam {hello.version}, and we run {own.version}"
-            if len(hellos) >= CLOCK_SAMPLES and abs(lag) > CLOCK_SECONDS:
+            # The quickest hellos say most of its clock. If they disagree, they were only held up on the way.
+            if len(lags) >= CLOCK_SAMPLES and abs(lag := lags[0]) > CLOCK_SECONDS + 10 * (lags[1] - lags[0]):
                 side = "behind" if lag > 0 else "ahead of"
                 faults[f"{name} clock"] = (
                     f"{name}'s clock is {abs(lag):.2f} s {side} ours; synchronise them with chrony"
