@@ -149,7 +149,7 @@ def _mission(out: Path, mission: Path) -> None:
 
         def run(robot: str, folder: str) -> None:
             folders[robot] = out / folder
-            options = "--team", mission / "team.yaml", "--out", out / folder, "--without", os.environ.get("WITHOUT", "markerless")
+            options = "--team", mission / "team.yaml", "--out", out / folder, *os.environ.get("OPTIONS", "").split()
             nodes[robot] = launch([*PROGRAM, "run", robot, *options], robot)
 
         def at(seconds: float) -> None:
@@ -159,7 +159,10 @@ def _mission(out: Path, mission: Path) -> None:
             launch([sys.executable, __file__, "drive", mission, robot, start], robot)
         run("scout", "scout")
         run("porter", "porter")
+        at(KILL - 10)
+        idle = radio.sent.copy()
         at(KILL)
+        idle = {kind: count // 10 for kind, count in (radio.sent - idle).items()}
         os.killpg(nodes["porter"].pid, signal.SIGKILL)
         at(RESTART)
         run("porter", "porter-again")
@@ -185,6 +188,7 @@ def _mission(out: Path, mission: Path) -> None:
     print(f"  {GRACE} s after it {[len(each) for each in held]}")
     print("  the same records after:", "never" if agreed is None else f"{agreed:.1f} s", "; exit statuses", statuses)
     print(f"  bytes in {RETURN + GRACE + 25} s: {sum(sent.values()):,}; {dict(sent)}", flush=True)
+    print(f"  bytes a second between the first two robots, before the kill: {idle}")
     if agreed is not None:
         print(f"  maps differ by at most {1000 * _disagreement(folders, robots):.2f} mm")
 

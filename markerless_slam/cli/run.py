@@ -27,6 +27,9 @@ def run(arguments: Namespace) -> int:
         raise InputError(f"{arguments.team}: {arguments.robot} is a member; give the base station another name")
     names = [BASE] if arguments.base else node_names(arguments.without, arguments.one_process)
     commands = node_commands(names, arguments.robot, _parameters(arguments, folder), _ros_arguments(arguments))
+    for name in names if arguments.local_only else ():
+        if "graph" not in name and name != BASE:
+            commands[name] = ["env", "ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST", *commands[name]]
     if find_spec("rclpy") is None:
         raise InputError("run needs ROS 2, but rclpy cannot be imported: source its setup.bash first")
     remove_results(folder)  # there are some only with --force

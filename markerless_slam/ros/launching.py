@@ -26,6 +26,7 @@ _COMMON: Arguments = {
 }
 _STAGES: Arguments = {
     "without": ("", f"stages to leave out, of {','.join(OPTIONAL_STAGES)}"),
+    "local_only": ("false", "hide all nodes but graph from other computers, which spares the radio their discovery"),
     "one_process": ("false", "run all of a robot's nodes in one process, for a computer with little memory"),
 }
 ROBOT: Arguments = {"robot": (None, "this robot's name in the team file"), **_COMMON, **_STAGES}
@@ -78,8 +79,8 @@ def _run(name: str, given: Mapping[str, str]) -> list[str]:
         for option in "team", "out", "map", "params":  # no shell expands a ~ after :=
             yield from [f"--{option}={Path(given[option]).expanduser()}"] if given[option] else []
         yield from [f"--without={given['without']}"] if given.get("without") else []
-        yield from ["--one-process"] if flag("one_process", given.get("one_process", "false")) else []
-        yield from ["--use-sim-time"] if flag("use_sim_time", given["use_sim_time"]) else []
+        for switch in "one_process", "local_only", "use_sim_time":
+            yield from [f"--{switch.replace('_', '-')}"] if flag(switch, given.get(switch, "false")) else []
         yield from (f"--remap={each}" for each in given["remap"].split())
         yield from (f"--set={setting}:={given[setting]}" for setting in _TUNING if given.get(setting))
 

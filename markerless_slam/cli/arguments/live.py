@@ -29,6 +29,7 @@ def declare(commands: Commands) -> None:
     add("--view", **VIEW)
     add("--base", action="store_true", help="be a base station, under a name that is no member's: only listen and show")
     add("--one-process", action="store_true", help="run all nodes in one process, which takes less memory")
+    add("--local-only", action="store_true", help="hide all nodes but graph from other computers (Jazzy and later)")
     add("--use-sim-time", action="store_true", help="take the time from /clock")
     repeated = {"type": _assignment, "action": "append", "default": []}
     add("--set", **repeated, metavar="NAME:=VALUE", help="a parameter of docs/ros.md; may be repeated")
