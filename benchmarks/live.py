@@ -108,7 +108,7 @@ def _real_time(out: Path, width: int, height: int, rate: int) -> None:
         )
         node.create_subscription(OccupancyGrid, "/scout/map", lambda _: None, 1, raw=True)
         node.create_subscription(PoseWithCovarianceStamped, "/scout/pose", lambda _: None, 1, raw=True)
-        player.wait_for(["scout"])
+        player.wait_for(bags.robots)
         time.sleep(5)
         executor, done = SingleThreadedExecutor(context=node.context), threading.Event()
         executor.add_node(node)

@@ -13,6 +13,7 @@ from markerless_slam.core.errors import InputError
 from markerless_slam.core.measurements import Measurement, StereoFrame
 from markerless_slam.core.messages import End, Message
 from markerless_slam.core.records import Record, Run, Sighting
+from markerless_slam.robot.rehearsal import rehearse
 from markerless_slam.robot.units import INPUTS, SightingUnit, Unit, front_unit, receivers
 from markerless_slam.ros import conversion
 from markerless_slam.ros.letters import Post
@@ -26,7 +27,7 @@ from markerless_slam.team.saved_map import SavedMap
 BACKLOG = {"odometry": 10, "submaps": 4, "places": 4, "tags": 1, "markerless": 1}
 MOST_QUEUED = 10_000
 LAST_WORDS_SECONDS = 1.0
-ERROR_SECONDS, BUSY_SECONDS = 5.0, 5.0
+ERROR_SECONDS, BUSY_SECONDS, COMPILING_SECONDS = 5.0, 5.0, 3.0
 
 
 class CameraNode(StageNode):
@@ -42,10 +43,18 @@ class CameraNode(StageNode):
         self.unit, self.epoch = self.new_unit(), 0
         self.queue: deque[Message | Measurement] = deque(maxlen=MOST_QUEUED)
         self.frames_taken = self.frames_dropped = 0
-        self._error, self._busy_since = (-ERROR_SECONDS, ""), float("inf")
+        self._error = -ERROR_SECONDS, ""
+        self._busy_since = self._compiling_since = float("inf")
 
     def new_unit(self) -> Unit:
         return front_unit(self.unit_name, self.team, self.robot)
+
+    def rehearse(self) -> None:
+        self._compiling_since = time.monotonic()
+        try:
+            rehearse(self.unit_name, self.team, self.robot)
+        finally:
+            self._compiling_since = float("inf")
 
     def collect(self) -> None:
         """Fill the queue, and change the epoch when it is time."""
@@ -101,7 +110,9 @@ class CameraNode(StageNode):
         if now - self._error[0] < ERROR_SECONDS:
             faults["input"] = self._error[1]
         if now - self._busy_since > BUSY_SECONDS:
-            faults["busy"] = f"one frame has taken {now - self._busy_since:.0f} s; the first start compiles code"
+            faults["busy"] = f"one frame has taken {now - self._busy_since:.0f} s"
+        if now - self._compiling_since > COMPILING_SECONDS:
+            faults["compiling"] = "compiling, which takes about half a minute on the first start; wait before driving"
         return faults
 
     def report(self) -> None:
@@ -121,6 +132,8 @@ class FollowerNode(CameraNode):
 
     def work(self, is_stopping: Callable[[], bool]) -> None:
         give_way([self.unit_name])  # for when it shares odometry's process
+        if self.unit_name != "submaps":  # which compiles nothing
+            self.rehearse()
         super().work(is_stopping)
 
     def collect(self) -> None:

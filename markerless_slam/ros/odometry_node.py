@@ -14,7 +14,6 @@ from std_msgs.msg import UInt8MultiArray
 from markerless_slam.core import codec
 from markerless_slam.core.measurements import Measurement, StereoFrame
 from markerless_slam.core.messages import LocalPose, Message, Placement
-from markerless_slam.odometry.rehearsal import rehearse
 from markerless_slam.robot.units import GivenOdometryUnit, Unit, odometry_unit
 from markerless_slam.ros import conversion
 from markerless_slam.ros.broadcaster import Broadcaster
@@ -24,7 +23,7 @@ from markerless_slam.ros.sensor_faults import SILENCE_SECONDS, sensor_faults
 from markerless_slam.ros.sensors import GIVEN
 from markerless_slam.ros.session import Session
 
-DISCOVERY_SECONDS, COMPILING_SECONDS = 1.9, 3.0
+DISCOVERY_SECONDS = 1.9
 RECENT_FRAMES, MOST_LOST = 100, 0.05
 
 
@@ -41,7 +40,7 @@ class OdometryNode(CameraNode):
         self.sensors.on_tf = self._broadcaster.hear
         self.chores.append((1 / self.settings.tf_rate, self._broadcaster.broadcast))
         self._leads = self.create_publisher(UInt8MultiArray, LEAD_TOPIC, LATCHED)
-        self._rehearsal = threading.Thread(target=None if self.settings.odometry_topic else rehearse, daemon=True)
+        self._rehearsal = threading.Thread(target=None if self.settings.odometry_topic else self.rehearse, daemon=True)
         self._stamps: deque[float] = deque(maxlen=RECENT_FRAMES)
         self._faults: dict[str, str] = {}
         self._jumps, self._next_check, self._rate = 0, self.began + DISCOVERY_SECONDS, 0.0
@@ -86,8 +85,6 @@ class OdometryNode(CameraNode):
 
     def report(self) -> None:
         faults = self.faults() | self._faults
-        if not self.epoch and time.monotonic() - self.began > COMPILING_SECONDS:
-            faults["compiling"] = "compiling odometry, which takes about half a minute on the first start"
         values = {"frames taken": self.frames_taken, "frames dropped": self.frames_dropped, "Hz": f"{self._rate:.1f}"}
         self.diagnostics.report(faults, values, is_down=time.monotonic() - self.sensors.framed_at > SILENCE_SECONDS)
 

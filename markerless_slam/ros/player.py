@@ -2,8 +2,9 @@
 
 import heapq
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -51,7 +52,7 @@ class Bags:
         lefts = {
             name: {t for t, role in topic_roles(team, name).items() if role == "left_image"} for name in team.robots
         }
-        self.robots = [name for name in team.robots if lefts[name] & self.kinds.keys()]
+        self.robots = {name: topics for name, topics in lefts.items() if topics & self.kinds.keys()}
 
     def __iter__(self) -> Iterator[Entry]:
         return heapq.merge(*(self._entries(*each) for each in self._readers), key=lambda entry: entry.time)
@@ -67,14 +68,19 @@ class Player:
         self._node, self._clock = node, node.create_publisher(Clock, "/clock", 1)
         self.publishers = {topic: node.create_publisher(kind, topic, _qos(topic)) for topic, kind in kinds.items()}
 
-    def wait_for(self, robots: Iterable[str]) -> None:
-        """Return once each robot's odometry is ready for frames."""
-        for robot in robots:
+    def wait_for(self, robots: Mapping[str, Collection[str]]) -> None:
+        """Return once the robots are ready for frames. Each comes with the topics that its left image may have."""
+        for robot, lefts in robots.items():
             leads = Polled(self._node, UInt8MultiArray, f"/{robot}/{LEAD_TOPIC}", LATCHED)
             while not any(codec.decode(message.data, Lead).epoch for message in leads.take()):
                 time.sleep(0.1)
             leads.close()
-        time.sleep(SETTLE_SECONDS)
+            time.sleep(SETTLE_SECONDS)
+            # Each camera node writes to the graph from its start, and reads images once it has compiled.
+            images = [each for topic, each in self.publishers.items() if topic in lefts]
+            stages = partial(self._node.count_publishers, f"/{robot}/graph/inbox")
+            while sum(each.get_subscription_count() for each in images) < stages():
+                time.sleep(0.1)
 
     def play(self, entries: Iterable[Entry], rate: float = 1.0) -> None:
         start, clock = None, -float("inf")

@@ -11,6 +11,7 @@ from contextlib import suppress
 from markerless_slam.ros.processes import OPTIONAL_STAGES
 
 MOST_CRASHES, CRASH_MEMORY_SECONDS = 5, 60.0
+LAST_WORDS_SECONDS = 8.0
 BAD_INPUT = 2
 PR_SET_PDEATHSIG = 1
 
@@ -26,9 +27,20 @@ def supervise(commands: Mapping[str, list[str]]) -> int:
         signal.signal(number, signal.SIG_IGN)
     for process in running.values():
         process.terminate()
+    deadline = time.monotonic() + LAST_WORDS_SECONDS
+    return max((_status(name, process, deadline) for name, process in running.items()), default=0)
+
+
+def _status(name: str, process: subprocess.Popen[bytes], deadline: float) -> int:
+    """An optional stage that is still busy has missed the saving, and is not waited for."""
+    try:
+        status = process.wait(max(deadline - time.monotonic(), 0) if name in OPTIONAL_STAGES else None)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        process.wait()
+        return 0
     # One that the signal caught before Python was up had nothing to save.
-    statuses = (process.wait() for process in running.values())
-    return max((abs(status) for status in statuses if -status not in (signal.SIGINT, signal.SIGTERM)), default=0)
+    return 0 if -status in (signal.SIGINT, signal.SIGTERM) else abs(status)
 
 
 def _watch(running: dict[str, subprocess.Popen[bytes]], commands: Mapping[str, list[str]]) -> None:
