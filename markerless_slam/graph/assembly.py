@@ -62,7 +62,12 @@ class Assembly:
         if link.oriented:
             alignment: Pose3 | None = link.observer_world_T_target_world(solver)
         else:
-            alignment = align_parts(between[-POINTS_PER_ALIGNMENT:], first, solver)
+            # Any stretch of time round the new one may fix it, whatever the order in which they came.
+            between.sort(key=lambda each: each.stamp)
+            at = next(index for index, each in enumerate(between) if each is link)
+            starts = range(max(at + 1 - POINTS_PER_ALIGNMENT, 0), at + 1)
+            tries = (align_parts(between[start : start + POINTS_PER_ALIGNMENT], first, solver) for start in starts)
+            alignment = next(filter(None, tries), None)
         if alignment is not None:
             solver.merge(first, second, alignment)
             for stray in between:

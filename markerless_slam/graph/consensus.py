@@ -25,7 +25,7 @@ DRIFT_MEDIANS, CROWD = 15.0, 20
 HUBER_SHARE = 0.3  # of the gate's radius
 SAMPLES, SAMPLE_INFLATION = 32, 2.0
 # With this many loops, their own errors show how far off the stated covariances are.
-ENOUGH_TO_SCALE = 50
+ENOUGH_TO_SCALE, MOST_WIDENING = 50, 1e4
 
 
 def true_loops(solver: Solver, loops: Sequence[Edge], places: Array, lone_joins: bool) -> tuple[Array, Array]:
@@ -37,12 +37,12 @@ def true_loops(solver: Solver, loops: Sequence[Edge], places: Array, lone_joins:
     edges, trial = Edges(loops), solver.fork()
     labels, gate = _clusters(trial, edges, places)
     sizes, accepted = np.bincount(labels)[labels], np.zeros(len(loops), bool)
-    drift_gate, crowded = gate, np.inf
+    drift_gate, widest, crowded = gate, max(gate, GATE), np.inf
     for least in CLUSTER_SIZES:
         errors, predicted, connected = _predictions(trial, edges)
         residuals = squared_distances(errors, edges.covariances)
-        if accepted.sum() >= 2 * ENOUGH_TO_SCALE:
-            gate, drift_gate = _gates(residuals[accepted])
+        if accepted.sum() >= LARGE:
+            gate, drift_gate = _gates(residuals[accepted], widest)
         if least == 1 and accepted.any():
             crowded = min(crowded, _crowded_from(residuals[accepted]))
             gate = min(gate, crowded)
@@ -86,7 +86,14 @@ def _clusters(solver: Solver, loops: Edges, places: Array) -> tuple[Array, float
         pairs = coo_matrix((np.ones(agree.sum()), (these[agree], others[agree])), (len(ends),) * 2)
         return connected_components(pairs, directed=False)[1]  # type: ignore[no-any-return]
 
-    # Stated covariances may be far too wide. The true scale is that at which large clusters all but stop growing.
+    closest = np.full(len(ends), np.inf)
+    np.minimum.at(closest, these, distances)
+    closest = closest[np.isfinite(closest)]
+    # If few loops agree well with any neighbour, the stated covariances are far too narrow.
+    if len(closest) >= ENOUGH_TO_SCALE and (quarter := float(np.percentile(closest, 25))) > GATE / 4:
+        gate = GATE * min(quarter, MOST_WIDENING)
+        return labels(gate / 2), gate
+    # They may also be far too wide. The true scale is that at which large clusters all but stop growing.
     gates = GATE / 2 * 10.0 ** np.arange(-7, 0.1, 0.5)
     masses = np.array([(sizes := np.bincount(labels(gate)))[sizes >= LARGE].sum() for gate in gates])
     grown = np.flatnonzero((masses[:-1] >= ENOUGH_TO_SCALE) & (masses[:-1] > 0.75 * masses[1:]))
@@ -94,13 +101,13 @@ def _clusters(solver: Solver, loops: Edges, places: Array) -> tuple[Array, float
     return labels(gate), 2 * float(gate)
 
 
-def _gates(residuals: Array) -> tuple[float, float]:
+def _gates(residuals: Array, widest: float) -> tuple[float, float]:
     """Return the gates for a loop's own error, whose tail may be long, and for the sum of many in a prediction."""
     half, most = np.percentile(residuals, [50, 90]) + 1e-9
     doubt = 1 + 1000 / len(residuals)  # few loops say little of their tail
     own, drift = doubt * most * np.clip(most / half, 2.0, 6.0) ** 2.6, doubt * DRIFT_MEDIANS * half
     # Loops hardly show the steps' errors, so those are taken as stated unless all is stated far too wide.
-    return min(own, GATE), drift if drift < GATE / 10 else GATE
+    return min(own, widest), drift if drift < GATE / 10 else widest
 
 
 def _crowded_from(residuals: Array) -> float:

@@ -7,14 +7,15 @@ from scipy.sparse import csr_matrix
 from scipy.sparse.csgraph import breadth_first_order, maximum_flow
 
 from markerless_slam.core.records import Run, Step, Veto
-from markerless_slam.graph.links import Link
+from markerless_slam.graph.links import Link, in_world
 from markerless_slam.graph.team_graph import TeamGraph
 from markerless_slam.graph.tracks import Anchor
 
 # What it costs to give up an accepted link, a step, a step that odometry took blind or knows to be a guess, and one
 # that ends a spell long enough to carry the robot off.
-LINK, STEP, BLIND_STEP, LONG_BLIND_STEP = 1000, 3000, 990, 400
+LINK, STEP, BLIND_STEP, LONG_BLIND_STEP = 1000, 10_000, 990, 400
 LONG_SECONDS = 3.0
+CARRYING_SPEED = 10.0  # no blind spell explains a faster leap
 NEVER = 10**7
 GUESS_METRES = 1.0
 
@@ -38,8 +39,10 @@ class _Edge:
 
 def cheapest_fault(graph: TeamGraph, witnesses: list[Link]) -> Fault | None:
     """Of equally cheap cuts, return the one nearest to the observer."""
+    misses = (in_world(graph.solver, link.observer) * link.observer_T_target.pose for link in witnesses)
+    metres = min(miss.range(in_world(graph.solver, link.target)) for miss, link in zip(misses, witnesses, strict=True))
     edges = [
-        _step_edge(graph, run, step, track.nodes[index - 1], track.nodes[index])
+        _step_edge(graph, run, step, track.nodes[index - 1], track.nodes[index], metres)
         for run, track in sorted(graph.tracks.items())
         for index, step in enumerate(track.steps)
         if track.is_joined(index)
@@ -73,10 +76,11 @@ def cheapest_fault(graph: TeamGraph, witnesses: list[Link]) -> Fault | None:
     return Fault([edge.veto for edge in cut if edge.veto], weight, any(edge.cost < LINK for edge in cut))
 
 
-def _step_edge(graph: TeamGraph, run: Run, step: Step, first: int, second: int) -> _Edge:
+def _step_edge(graph: TeamGraph, run: Run, step: Step, first: int, second: int, metres: float) -> _Edge:
     """A step would break where vision came back, and the longer it had been gone, the sooner."""
     spells = [spell for spell in graph.blind_spells[run] if step.start < spell.stamp <= step.stamp]
-    if longest := max(spells, key=lambda spell: spell.stamp - spell.start, default=None):
+    longest = max(spells, key=lambda spell: spell.stamp - spell.start, default=None)
+    if longest and CARRYING_SPEED * (longest.stamp - longest.start) > metres:
         seconds = min(max(longest.stamp - longest.start, 0.0), 30.0)
         cost = (BLIND_STEP if seconds < LONG_SECONDS else LONG_BLIND_STEP) - round(10 * seconds)
         return _Edge(first, second, cost, Veto(longest.stamp, run))

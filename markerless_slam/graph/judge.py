@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -31,6 +32,7 @@ Decision = dict[Key, Verdict]
 class _Wait:
     tries: int = 0
     until_size: int = 0
+    trailed: int = 0  # how many members' tracks its trail has been held against
 
 
 class Judge:
@@ -69,9 +71,8 @@ class Judge:
                 if key in self._held and (findings := self._try(key, final)):
                     yield findings
             while self._reopened:
-                verdict = graph.verdicts[key := self._reopened.pop()]
-                if not verdict.accepted and self._fits(key, verdict.target):
-                    yield [(key[0], replace(verdict, accepted=True, reason=""))]
+                if findings := self._rehear(self._reopened.pop()):
+                    yield findings
             if self._tried_on == (graph.solver, graph.solver.merges):
                 return
 
@@ -89,6 +90,18 @@ class Judge:
             self.reopen()
             return [(key[0], finding) for finding in overturned]
         return findings
+
+    def _rehear(self, key: Key) -> list[tuple[Run, Verdict | Veto]]:
+        verdict, fact = self._graph.verdicts[key], self._graph.measurements[key]
+        if verdict.accepted or key in self._held:
+            return []
+        if isinstance(fact, Loop) or fact.target:
+            return [(key[0], replace(verdict, accepted=True, reason=""))] if self._fits(key, verdict.target) else []
+        self._held[key] = _Wait()
+        if (decision := self._identify(key, fact, final=False)) and decision[key].accepted:
+            return self._closed(decision)
+        del self._held[key]
+        return []
 
     def _is_ready(self, key: Key, final: bool) -> bool:
         """Tell whether the tracks that a measurement needs have come."""
@@ -143,7 +156,7 @@ class Judge:
         if fact.type == LOOSE_TAG:
             refusal = TWIN if fact.target in graph.repeated else FAR_OFF * (self._fits(key, fact.target) is False)
             return self._verdict(key, fact.target, refusal)
-        return self._identify(key, fact) if fact.target is None else self._decide_named(key, fact.target)
+        return self._identify(key, fact, final) if fact.target is None else self._decide_named(key, fact.target)
 
     def _decide_loop(self, key: Key, final: bool) -> Decision:
         graph, link = self._graph, self._graph.link(key, None)
@@ -162,19 +175,20 @@ class Judge:
         self._refusals[pair] = self._refusals[pair] + 1 if self._fits(key, target) is False else 0
         return self._verdict(key, target, FAR_OFF * (0 < self._refusals[pair] <= REFUSALS_BEFORE_YIELDING))
 
-    def _identify(self, key: Key, fact: Sighting) -> Decision:
+    def _identify(self, key: Key, fact: Sighting, final: bool) -> Decision:
         graph, solver = self._graph, self._graph.solver
         names = self._candidates(key, fact)
         if len(names) == 1 and graph.is_fixed(names[0]):  # it has no motion to be known by
-            return self._verdict(key, names[0], FAR_OFF * (self._fits(key, names[0]) is False))
+            return self._decide_static(key, fact, names[0], final)
         links = {name: link for name in names if (link := graph.link(key, name))}
         fits = {name: identity.fit_of(link, solver) for name, link in links.items() if link.is_predicted(solver)}
         if name := identity.by_place(fits, unplaced=len(names) - len(fits)):
             return self._verdict(key, name)
         if not (possible := [name for name in names if name not in fits or fits[name].is_possible]):
             return self._verdict(key, names[0] if len(names) == 1 else None, NOBODY_THERE)
-        if self._held[key].tries:  # it is part of each later sighting's trail
+        if len(links) <= self._held[key].trailed:  # it is part of each later sighting's trail
             return {}
+        self._held[key].trailed = len(links)
         trails = {name: self._trail(key, fact, name) for name in possible if name in links}
         best, *others = sorted(trails, key=lambda name: -len(trails[name])) or [""]
         leads = best and all(len(trails[best]) >= len(trails[name]) + identity.LEAST_LEAD for name in others)
@@ -182,13 +196,37 @@ class Judge:
             return {each: self._verdict(each, best)[each] for each in trails[best]}
         return {}
 
+    def _decide_static(self, key: Key, fact: Sighting, name: str, final: bool) -> Decision:
+        """Where nothing predicts it, a second view must show the same pose, since a shape can be seen flipped."""
+        graph, fits = self._graph, self._fits(key, name)
+        if fits is not None or not fact.oriented:
+            return self._verdict(key, name, FAR_OFF * (fits is False))
+        here = graph.anchor(key[0], fact.stamp)
+        assert here
+        views = [
+            Link(other.stamp, at, here, other.body_T_target)  # any one node will do for the target that all share
+            for _, other in islice(self._alike(key, fact), MOST_FELLOWS)
+            if other.oriented and (at := graph.anchor(key[0], other.stamp))
+        ]
+        is_confirmed = any(each.stamp != fact.stamp and each.agrees_with(views[0], graph.solver) for each in views)
+        if not (is_confirmed or (final and len(views) == 1)):
+            return {}
+        self._tried_on = None, 0  # the others now have a prediction to be held against
+        return self._verdict(key, name)
+
+    def _alike(self, key: Key, fact: Sighting) -> Iterator[tuple[Key, Sighting]]:
+        """Yield this sighting, and then the run's others of its type that wait, the newest first."""
+        yield key, fact
+        for each in reversed(self._held):
+            other, is_own = self._graph.measurements[each], each != key and each[0] == key[0]
+            if is_own and isinstance(other, Sighting) and (other.type, other.target) == (fact.type, None):
+                yield each, other
+
     def _trail(self, key: Key, fact: Sighting, name: str) -> dict[Key, Link]:
         """Return the waiting sightings that move as this member says that it did."""
         graph, links = self._graph, dict[Key, Link]()
-        for each in key, *reversed(self._held):
-            other = graph.measurements[each]
-            is_alike = isinstance(other, Sighting) and (each[0], other.type, other.target) == (key[0], fact.type, None)
-            if is_alike and abs(other.stamp - fact.stamp) < TRAIL_SECONDS and (link := graph.link(each, name)):
+        for each, other in self._alike(key, fact):
+            if abs(other.stamp - fact.stamp) < TRAIL_SECONDS and (link := graph.link(each, name)):
                 if link.runs_beside(links.get(key, link), graph.solver):
                     links[each] = link
                 if len(links) == MOST_FELLOWS:

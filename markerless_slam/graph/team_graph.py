@@ -39,6 +39,7 @@ class TeamGraph:
         self._verdict_numbers: dict[Key, int] = {}
         self._sequels: dict[Key, Sequel] = {}
         self._vetoed: set[Key] = set()
+        self._turnable: set[str] = set()  # landmarks whose rotation was seen only after their position
         self._team_T_world: dict[int, Pose3] = {}
         self._waiting: dict[Key, None] = {}
         self._outdated = False
@@ -80,6 +81,7 @@ class TeamGraph:
                 self.blind_spells[record.run].append(fact)
             case Veto():
                 self._outdated = True
+                self._turnable.clear()
                 if fact.sequence is None:
                     self.cuts[fact.run].add(fact.stamp)
                 else:
@@ -187,10 +189,9 @@ class TeamGraph:
         return origin is not None and self.solver.connected(origin, node)
 
     def origin(self, node: int) -> Anchor:
-        """Return the node that gives this one's frame: the given one, or else the first connected robot's."""
-        firsts = (self._first_knot(name, TODAY) for name in self.team.robots)
+        """Return the node that gives this one's frame: the given one, or else the connected robots' earliest."""
         chains = (each for run in sorted(self.tracks) for each in self.tracks[run].nodes)
-        candidates = chain([self._given_origin()], firsts, chains, [self._assembly.survey])
+        candidates = chain([self._given_origin()], self._starts(TODAY), chains, [self._assembly.survey])
         return Anchor(next(n for n in candidates if n is not None and self.solver.connected(n, node)))
 
     def frame_name(self, node: int) -> str:
@@ -235,11 +236,16 @@ class TeamGraph:
             return self._assembly.survey
         if team.reference in seen:
             return self.fixed[team.reference]
-        names = [team.reference, *team.robots] if self.missions.has_map else [team.reference]
-        return next((node for name in names if name and (node := self._first_knot(name, mission)) is not None), None)
+        if team.reference and (tracks := self.tracks_of(team.reference, mission)):
+            return tracks[0].nodes[0]
+        return next(self._starts(mission), None) if self.missions.has_map else None
 
-    def _first_knot(self, robot: str, mission: float) -> int | None:
-        return tracks[0].nodes[0] if (tracks := self.tracks_of(robot, mission)) else None
+    def _starts(self, mission: float) -> Iterator[int]:
+        """Yield the runs' first knots by time, and then by name, on which all robots agree whatever their files say."""
+        runs = (run for run in self.tracks if self.missions.of(run) == mission)
+        yield from (
+            self.tracks[run].nodes[0] for run in sorted(runs, key=lambda run: (self.tracks[run].stamps[0], run))
+        )
 
     def _missions(self) -> Missions:
         return Missions(self.team, (self._sequels[key] for key in sorted(self._sequels.keys() - self._vetoed)))
@@ -313,14 +319,15 @@ class TeamGraph:
         observer = self.anchor(key[0], fact.stamp)
         if isinstance(fact, Sighting) and observer and target and self.is_fixed(target, mission):
             if target not in self.fixed:
-                if target in self.missions.team(mission).members and not fact.oriented:
-                    return None  # a member's heading may become the team frame's
+                if not fact.oriented and (target in self.missions.team(mission).members or target in self._turnable):
+                    return None  # its rotation comes first: a member's heading may become the team frame's
                 seen = observer.node_T_body.pose * fact.body_T_target.pose
                 self.fixed[target] = self.solver.add_child(observer.node, seen)
                 if not fact.oriented:
                     self.unoriented.add(target)
             elif target in self.unoriented and fact.oriented:
                 self._outdated = True  # its factors so far lean on a rotation that was made up
+                self._turnable.add(target)
                 return None
             if fact.oriented or target in self.surveyed:
                 self._seen_in[mission].add(target)

@@ -29,6 +29,7 @@ def find_warnings(outcome: Outcome, truth: Truth) -> list[str]:
         *_track_warnings(outcome.graph),
         *outcome.frame_changes,
         *_recovery_warnings(outcome.graph),
+        *_loop_warnings(outcome),
         *_landmark_warnings(outcome),
         *_input_warnings(outcome),
     ]
@@ -36,6 +37,12 @@ def find_warnings(outcome: Outcome, truth: Truth) -> list[str]:
         if len(tracks["final"]) and len(truth.tracks.get(name, ())):
             warnings += _truth_warnings(name, tracks["final"], TrueTrack.like(truth.tracks[name]))
     return warnings
+
+
+def _loop_warnings(outcome: Outcome) -> Iterator[str]:
+    loops = [accepted for _, _, accepted in outcome.loops()]
+    if (refused := loops.count(False)) > max(LOST_SHARE * len(loops), 5):
+        yield f"{refused} of {len(loops)} loops were not accepted: they are false, or their covariances are too narrow"
 
 
 def tied_robots(graph: TeamGraph) -> list[str]:

@@ -4,10 +4,10 @@ import gtsam
 import numpy as np
 import pytest
 from gtsam import Pose3
-from helpers import close, random_pose, steps_along
+from helpers import close, random_pose, records_of, steps_along
 from msgspec.structs import replace
 
-from markerless_slam.core.geometry import UncertainPose, from_xyz_rpy, isotropic
+from markerless_slam.core.geometry import UNKNOWN_SIGMA, UncertainPose, from_xyz_rpy, isotropic
 from markerless_slam.core.messages import Packet, Tick
 from markerless_slam.core.records import Loop, Record, Run, Sighting, Verdict
 from markerless_slam.core.team_file import Team
@@ -75,6 +75,28 @@ def test_a_large_graph_is_frozen_behind_and_converges_to_the_same_map(records, w
     assert positions(solve(FLEET.team, records[::-1], judged=True)[0]) == pytest.approx(positions(whole), abs=0.002)
 
 
+def test_a_large_graph_rebuilds_once_for_a_landmark_whose_rotation_comes_late(monkeypatch):
+    monkeypatch.setattr(team_graph, "WHOLE_NODES", 5)
+    facts = steps_along([from_xyz_rpy((knot, 0, 0)) for knot in range(12)])
+    for stamp, radians in (2.0, UNKNOWN_SIGMA), (5.0, 0.01):
+        seen = UncertainPose(from_xyz_rpy((9 - stamp, 1, 0)), isotropic(radians, 0.01))
+        facts += [Sighting(stamp, "tag", "", "tag-7", seen, radians < 1), Verdict(stamp, len(facts), True, "tag-7")]
+    graph, _ = solve(Team.of_robots(["a"]), records_of("a", facts), judged=True)
+    assert (len(graph.used), graph.unoriented) == (2, set())
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_positions_join_two_maps_in_whatever_order_they_come(seed):
+    track, facts = [from_xyz_rpy((5 + 0.4 * min(knot, 3), 3, 0)) for knot in range(30)], steps_along([Pose3()] * 30)
+    for knot in range(25):
+        seen = UncertainPose(track[knot], isotropic(UNKNOWN_SIGMA, 0.02))
+        facts += [Sighting(float(knot), "tag", "robot", "b", seen, False), Verdict(0.0, len(facts), True, "b")]
+    records = records_of("b", steps_along(track)) + records_of("a", facts)
+    shuffled = [records[index] for index in np.random.default_rng(seed).permutation(len(records))]
+    graph, _ = solve(Team.of_robots(["b", "a"]), shuffled, judged=True)
+    assert graph.trajectory("b").positions[0] == pytest.approx((5, 3, 0), abs=0.01)
+
+
 def test_the_graph_carries_on_when_isam_throws(records, whole, monkeypatch):
     class Brittle(gtsam.ISAM2):
         def update(self, factors, values):
@@ -90,7 +112,7 @@ def test_the_graph_carries_on_when_isam_throws(records, whole, monkeypatch):
     assert positions(graph) == pytest.approx(positions(whole), abs=0.002)
 
 
-@pytest.mark.parametrize("looseness", [1, 100])
+@pytest.mark.parametrize("looseness", [0.1, 1, 100])
 def test_half_of_the_loops_may_be_false_whatever_the_stated_covariances(looseness):
     """Two robots drive the same spiral, and share no frame. False loops come alone, and in fives that agree."""
     rng, knots, sigmas = np.random.default_rng(1), 150, np.array([0.002, 0.02])

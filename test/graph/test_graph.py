@@ -85,6 +85,14 @@ def test_a_flipped_sighting_is_refused():
     assert is_true(graph, "a")
 
 
+@pytest.mark.parametrize("flips", [1, 2])
+def test_flipped_first_views_of_the_lander_do_not_misplace_a_robot(flips):
+    turned = [from_xyz_rpy((0, 0, 0), (0, 0, np.pi * (stamp <= flips))) for stamp in range(11)]
+    views = [sighting("b", "lander", stamp, named=False, error=turned[stamp]) for stamp in range(1, 11)]
+    graph, _ = run(team_of("ab"), a=[sighting("a", "lander", 0)], b=[replace(s, source="markerless") for s in views])
+    assert is_true(graph, "b")
+
+
 def test_a_look_alike_is_held_until_only_one_rover_can_be_there():
     own = [sighting("a", "lander", 1), sighting("a", "c", 2, named=False)]
     assert decisions(run(team_of("abc"), a=own)[0], "a") == [(True, "lander")]

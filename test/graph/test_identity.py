@@ -6,9 +6,11 @@ from gtsam import Pose3
 from helpers import close, records_of, steps_along
 
 from markerless_slam.core.geometry import UNKNOWN_SIGMA, UncertainPose, from_xyz_rpy, isotropic
-from markerless_slam.core.records import Loop, Run, Sighting
+from markerless_slam.core.records import Loop, Record, Run, Sighting, Veto
 from markerless_slam.core.team_file import Team
-from markerless_slam.graph.offline import solve
+from markerless_slam.graph.judge import Judge
+from markerless_slam.graph.offline import settle, solve
+from markerless_slam.graph.team_graph import TeamGraph
 
 KNOTS = 14
 # x, y and heading at the start; then turn and distance a second
@@ -76,6 +78,30 @@ def test_a_member_that_is_tied_by_a_tag_is_known_by_its_place_though_another_is_
 def test_a_stranger_where_no_member_can_be_is_refused_with_a_reason():
     graph, _ = run("ab", *glimpses("b", named="b", stamps=[0]), *glimpses("stranger", stamps=[4]))
     assert [verdict.reason for verdict in graph.verdicts.values()] == ["", "no member of its type can be there"]
+
+
+def test_sightings_from_a_radio_outage_join_the_maps_once_the_teammates_track_comes():
+    own, other = (steps_along([truth(robot, stamp) for stamp in range(40)]) for robot in "ab")
+    records = records_of("a", sorted([*own, *glimpses("b")], key=lambda fact: fact.stamp)) + records_of("b", other)
+    assert taken_for(solve(Team.of_robots(["a", "b"]), records, False)[0]) == ["b"] * 12
+
+
+def test_a_refused_stranger_is_not_named_just_because_a_veto_widens_the_prediction():
+    graph = TeamGraph(Team.of_robots(["a", "b"]))
+    judge, spots = Judge(graph), [(1.0, "b", 0, 1.0), (2.0, "b", 0, 0.02), (3.0, None, 8, 0.02)]
+    seen = [
+        Sighting(stamp, "tag", "robot", name, UncertainPose(from_xyz_rpy((5, y, 0)), isotropic(0.05, metres)))
+        for stamp, name, y, metres in spots
+    ]
+    steps = steps_along([Pose3()] * 5)
+    for record in records_of("b", steps) + records_of("a", [*steps, *seen]):
+        graph.add(record)
+        judge.submit(record)
+        settle(graph, judge)
+    graph.add(Record(Run("b", "test"), 5, Veto(2.0, Run("a", "test"), 6)))
+    judge.reopen()
+    settle(graph, judge)
+    assert [graph.is_accepted(key) for key in graph.measurements] == [True, False, False]
 
 
 def test_maps_merge_only_on_loops_that_agree():

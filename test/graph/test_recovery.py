@@ -16,7 +16,7 @@ from markerless_slam.robot.back_end import BackEnd
 from markerless_slam.team.journal import Journal, read_journal
 
 TEAM, RUN = Team.of_robots(["a"]), Run("a", "test")
-CARRIED, KNOTS = 20, 30
+CARRIED, KNOTS = 20, 36
 SEEN = isotropic(0.003, 0.01)
 ELSEWHERE = from_xyz_rpy((7, -4, 0), (0, 0, 1.0))
 
@@ -82,10 +82,18 @@ def test_after_a_long_blind_spell_two_loops_do():
     assert is_true(back_end.graph)
 
 
-def test_without_a_blind_spell_it_takes_five():
-    _, online = drive([loop(stamp) for stamp in range(23, 29)], blind=())
-    assert not close(online[26], truth(26), 5.0, 1.0)
-    assert close(online[27], truth(27), 0.06, 0.01)
+def test_without_a_blind_spell_it_takes_twelve():
+    _, online = drive([loop(stamp) for stamp in range(23, 36)], blind=())
+    assert not close(online[33], truth(33), 5.0, 1.0)
+    assert close(online[34], truth(34), 0.06, 0.01)
+
+
+def test_a_look_alike_stretch_and_a_dropped_frame_cut_nothing():
+    told = UncertainPose(truth(CARRIED - 1).between(truth(CARRIED)), isotropic(0.001, 0.01))
+    far = from_xyz_rpy((40, 0, 0))
+    seen = {stamp: truth(stamp).between(far * truth(stamp - 19)) for stamp in range(23, 30)}
+    loops = [Loop(float(stamp), "place", RUN, stamp - 19.0, UncertainPose(pose, SEEN)) for stamp, pose in seen.items()]
+    assert is_true(drive(loops, told, blind=(21,))[0].graph)
 
 
 def test_true_loops_throw_out_the_false_one_that_came_first():
@@ -127,7 +135,7 @@ def test_a_teammate_that_sees_the_carried_robots_tags_cuts_its_track_for_both():
     ]
     ends = {name: BackEnd(team, Run(name, "test"), Journal(None, team)) for name in "ab"}
     facts = [("a", fact) for fact in (*steps, Blind(20.0, 18.0))] + [
-        ("b", f) for f in (*steps_along([parked] * 30), *seen)
+        ("b", f) for f in (*steps_along([parked] * KNOTS), *seen)
     ]
 
     def give(name, message):
