@@ -15,7 +15,7 @@ from markerless_slam.core.records import Loop, Step
 from markerless_slam.recordings.pose_graphs import G2O_ORDER, read_g2o, read_robot_graphs
 
 NAMES = "parking-garage.g2o", "sphere2500.g2o", "tunnels", "kitti_00.g2o"
-UNTUNED_SEED = 100
+UNTUNED_SEED = 101
 NEARBY_METRES, GROUP = 10.0, 5
 Edge = tuple[int, int, UncertainPose]
 

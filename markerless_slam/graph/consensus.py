@@ -57,6 +57,8 @@ def true_loops(solver: Solver, loops: Sequence[Edge], places: Array, lone_joins:
             accepted, trial = wanted, _tried(solver, trial, [loops[index] for index in np.flatnonzero(wanted)], gate)
         elif least == 1:
             break
+    # Those that the last round let in have yet to be judged by their own errors.
+    accepted &= squared_distances(edges.errors(trial.network().poses)[0], edges.covariances) < gate
     return accepted, np.array([not trial.connected(*each[:2]) for each in loops])
 
 
