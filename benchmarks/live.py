@@ -131,7 +131,7 @@ def _real_time(out: Path, width: int, height: int, rate: int) -> None:
             (sum(each.cpu_times()[:2]) - then) / (time.time() - start)
             for each, then in zip(processes, before, strict=True)
         ]
-        machine, names = psutil.cpu_percent(), ["run", *(each.cmdline()[3] for each in processes[1:-1]), "driver"]
+        machine, names = psutil.cpu_percent(), ["run", *(each.name() for each in processes[1:-1]), "driver"]
         each_memory = [each.memory_full_info().pss / 1e6 for each in processes]
         time.sleep(1)
         done.set()

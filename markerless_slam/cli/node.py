@@ -3,20 +3,24 @@
 import signal
 import sys
 import threading
+from collections.abc import Sequence
 
 from markerless_slam.cli.main import guarded
 from markerless_slam.ros.processes import give_way
 
 
-def _serve() -> None:
-    stopping = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stopping.set())
-    give_way(names := "".join(sys.argv[1:2]).split(","))
-    from markerless_slam.ros.serve import serve  # slow, so after the handlers
+def live(name: str, ros_arguments: Sequence[str]) -> int:
+    def work() -> None:
+        stopping = threading.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: stopping.set())
+        give_way(names := name.split(","))
+        from markerless_slam.ros.serve import serve  # slow, so after the handlers
 
-    serve(names, stopping)
+        serve(names, ros_arguments, stopping)
+
+    return guarded(work)
 
 
 if __name__ == "__main__":
-    raise SystemExit(guarded(_serve))
+    raise SystemExit(live("".join(sys.argv[1:2]), sys.argv[2:]))

@@ -1,17 +1,22 @@
+import os
 import secrets
 from argparse import Namespace
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
+from markerless_slam.cli.node import live
 from markerless_slam.core.errors import InputError, reading
 from markerless_slam.core.output import choose_output
 from markerless_slam.core.team_file import Team
 from markerless_slam.recordings.sensors import SensorDecoder
 from markerless_slam.results.files import remove_results
 from markerless_slam.robot.units import front_units
-from markerless_slam.ros.processes import BASE, node_commands, node_names
+from markerless_slam.ros.processes import BASE, node_names, ros_arguments
 from markerless_slam.ros.settings import parsed
-from markerless_slam.ros.supervisor import supervise
+from markerless_slam.ros.supervisor import FORK, supervise
 from markerless_slam.team.saved_map import SavedMap
 
 
@@ -21,19 +26,28 @@ def run(arguments: Namespace) -> int:
         SavedMap.load(arguments.map, arguments.out)
     folder = choose_output(arguments.out, f"run-{arguments.robot}", arguments.force)
     if not arguments.base:
-        front_units(team := Team.load_for(arguments.robot, arguments.team), arguments.robot, arguments.without)
-        SensorDecoder(team, arguments.robot)
+        SensorDecoder(team := Team.load_for(arguments.robot, arguments.team), arguments.robot)
+        with ProcessPoolExecutor(1, FORK) as elsewhere:  # once CUDA has started here, it would fail in the nodes
+            elsewhere.submit(_try_units, team, arguments.robot, arguments.without).result()
     elif arguments.robot in Team.load(arguments.team).members:
         raise InputError(f"{arguments.team}: {arguments.robot} is a member; give the base station another name")
-    names = [BASE] if arguments.base else node_names(arguments.without, arguments.one_process)
-    commands = node_commands(names, arguments.robot, _parameters(arguments, folder), _ros_arguments(arguments))
-    for name in names if arguments.local_only else ():
-        if "graph" not in name and name != BASE:
-            commands[name] = ["env", "ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST", *commands[name]]
+    words = ros_arguments(arguments.robot, _parameters(arguments, folder), _ros_arguments(arguments))
     if find_spec("rclpy") is None:
         raise InputError("run needs ROS 2, but rclpy cannot be imported: source its setup.bash first")
+    import_module("markerless_slam.ros.serve")  # once, for all nodes
     remove_results(folder)  # there are some only with --force
-    return supervise(commands)
+    names = [BASE] if arguments.base else node_names(arguments.without, arguments.one_process)
+    return supervise({name: partial(_live, name, words, arguments.local_only) for name in names})
+
+
+def _try_units(team: Team, robot: str, without: list[str]) -> None:
+    front_units(team, robot, without)
+
+
+def _live(name: str, words: list[str], local_only: bool) -> int:
+    if local_only and "graph" not in name and name != BASE:
+        os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+    return live(name, words)
 
 
 def _parameters(arguments: Namespace, folder: Path) -> dict[str, object]:

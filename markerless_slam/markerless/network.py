@@ -2,6 +2,7 @@
 
 import logging
 import os
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,11 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when the library loads
 import onnxruntime
 
 
+@cache
+def _announce(path: Path, provider: str) -> None:
+    logging.getLogger(__name__).info("%s runs on ONNX Runtime's %s", path, provider)
+
+
 class Network:
     def __init__(self, path: Path) -> None:
         options = onnxruntime.SessionOptions()
@@ -24,7 +30,7 @@ class Network:
         with reading(path, Exception):
             self._session = onnxruntime.InferenceSession(path.read_bytes(), options, providers)
         # A provider that is offered may still fail to load, so ask the session.
-        logging.getLogger(__name__).info("%s runs on ONNX Runtime's %s", path, self._session.get_providers()[0])
+        _announce(path, self._session.get_providers()[0])
 
     def __call__(self, image: Array) -> list[Array]:
         """Return the outputs, channels last, for one grey or BGR image."""

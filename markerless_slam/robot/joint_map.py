@@ -9,7 +9,6 @@ import numpy as np
 from gtsam import Pose3
 from scipy.spatial import KDTree
 
-from markerless_slam.core import codec
 from markerless_slam.core.cloud import Cloud
 from markerless_slam.core.geometry import UP, Array, angle, interpolate, length, levelled, transform
 from markerless_slam.core.messages import Blob
@@ -72,7 +71,9 @@ class JointMap:
         by_spacing: dict[float, list[Cloud]] = defaultdict(list)
         for piece in pieces:
             if isinstance(cloud := self._stored[piece.digest], Blob):
-                cloud = self._stored[piece.digest] = _without_specks(codec.decode(cloud.data, Cloud))
+                if not (read := Cloud.read(cloud.data)):
+                    continue
+                cloud = self._stored[piece.digest] = _without_specks(read)
             cloud = cloud.moved(piece.team_T_submap)
             ghosts = np.zeros(len(cloud.points), bool)
             for model, poses in piece.teammates:

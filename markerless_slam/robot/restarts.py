@@ -30,7 +30,9 @@ class Restarts:
         own = [each.run for each in self._journal.earlier if each.run.robot == robot and isinstance(each.fact, Step)]
         self.back_end = self._new_back_end(None if self._journal.earlier else saved)
         tracks = self.back_end.graph.tracks
-        today = [run for run in set(own) if self.back_end.graph.missions.of(run) == TODAY]
+        # A catch-up that was cut short may have left an earlier run without its first steps, and so without a track.
+        tracked = [run for run in set(own) if run in tracks and tracks[run].stamps]
+        today = [run for run in tracked if self.back_end.graph.missions.of(run) == TODAY]
         self._crashed = max(today, key=lambda run: tracks[run].stamps[-1], default=None)
         self._recorded_until = tracks[self._crashed].stamps[-1] if self._crashed else -math.inf
         self._latest = self._recorded_until

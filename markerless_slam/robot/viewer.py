@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from gtsam import Pose3
 
-from markerless_slam.core import codec
 from markerless_slam.core.cloud import Cloud
 from markerless_slam.core.errors import InputError, reading
 from markerless_slam.core.geometry import to_row
@@ -87,8 +86,7 @@ class Viewer:
             self._joint_map = back_end, JointMap(back_end.graph, back_end.submaps, back_end.blob)
         for piece in self._joint_map[1].pieces(node):
             entity = self._log(["team", "map", piece.digest.hex()], self._transform(piece.team_T_submap))
-            if entity not in before and (blob := back_end.blob(piece.digest)):
-                cloud: Cloud = codec.decode(blob.data, Cloud)
+            if entity not in before and (blob := back_end.blob(piece.digest)) and (cloud := Cloud.read(blob.data)):
                 points = self._rerun.Points3D(cloud.points, colors=cloud.colours[:, ::-1], radii=cloud.spacing / 2)
                 self._stream.log(entity, points)
 

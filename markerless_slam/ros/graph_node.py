@@ -85,6 +85,8 @@ class GraphNode(StageNode):
             while self._ended < senders and time.monotonic() < deadline:
                 self._take()
             print(self._save(self._folder), flush=True)
+            if self._viewer:
+                self._viewer.show(self._runs.back_end, is_last=True)
         (path.parent / SESSION_FILE).unlink(missing_ok=True)
 
     def report(self) -> None:

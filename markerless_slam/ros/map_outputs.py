@@ -1,6 +1,5 @@
 """What the graph node publishes for Nav2 and for people. Nothing is worked out for a topic without a subscriber."""
 
-import logging
 import math
 import time
 from collections.abc import Callable
@@ -120,10 +119,7 @@ class MapOutputs:
     def _paint(self, draw: Callable[[], None]) -> None:
         def timed() -> None:
             began = time.monotonic()
-            try:
-                draw()
-            except ValueError as error:  # a teammate's damaged cloud must not stop the graph
-                logging.getLogger(__name__).warning("the map cannot be drawn: %s", error)
+            draw()
             self._next_cloud = max(self._next_cloud, began + (time.monotonic() - began) / SHARE_OF_TIME)
 
         if self._painting:

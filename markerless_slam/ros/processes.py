@@ -20,14 +20,12 @@ def node_names(without: Collection[str] = (), one_process: bool = False) -> list
     return [",".join(names)] if one_process else names
 
 
-def node_commands(
-    names: Sequence[str], namespace: str, parameters: Mapping[str, object], ros_arguments: Sequence[str] = ()
-) -> dict[str, list[str]]:
-    arguments = ["--ros-args", "-r", f"__ns:=/{namespace}", *ros_arguments]
+def ros_arguments(namespace: str, parameters: Mapping[str, object], more: Sequence[str] = ()) -> list[str]:
+    arguments = ["--ros-args", "-r", f"__ns:=/{namespace}", *more]
     for name, value in parameters.items():  # ROS reads a value as YAML, so text is quoted
         plain = str(value.resolve()) if isinstance(value, Path) else value
         arguments += "-p", f"{name}:={json.dumps(plain, ensure_ascii=False)}"
-    return {name: [sys.executable, "-m", "markerless_slam.cli.node", name, *arguments] for name in names}
+    return arguments
 
 
 def give_way(names: Collection[str]) -> None:

@@ -9,17 +9,23 @@ import rclpy
 from rclpy.signals import SignalHandlerOptions
 
 from markerless_slam.core.errors import InputError
+from markerless_slam.ros.camera_node import FollowerNode
 from markerless_slam.ros.diagnostics import RosLog
+from markerless_slam.ros.graph_node import GraphNode
 from markerless_slam.ros.node import StageNode
+from markerless_slam.ros.odometry_node import OdometryNode
 from markerless_slam.ros.processes import BASE, node_names, use_dds_profile
 
 
-def serve(names: Sequence[str], stopping: threading.Event) -> None:
+def serve(names: Sequence[str], ros_arguments: Sequence[str], stopping: threading.Event) -> None:
     if unknown := set(names) - {*node_names(), BASE}:
         raise InputError(f"{min(unknown)} is none of the nodes {', '.join(node_names())}, {BASE}")
     use_dds_profile(for_radio=set(names) <= {"graph", BASE})
     # rclpy's own handlers would shut the context down before the last messages are sent.
-    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    try:
+        rclpy.init(args=["markerless_slam", *ros_arguments], signal_handler_options=SignalHandlerOptions.NO)
+    except RuntimeError as error:  # a remapping or a parameter file that ROS cannot parse
+        raise InputError(str(error)) from error
     log = logging.getLogger("markerless_slam")
     log.addHandler(RosLog("markerless_slam"))
     log.setLevel(logging.INFO)
@@ -45,12 +51,6 @@ def serve_nodes(nodes: Sequence[StageNode], stopping: threading.Event) -> None:
 
 
 def make_node(name: str, **options: object) -> StageNode:
-    """A process imports only what its own nodes need."""
     if name in ("graph", BASE):
-        from markerless_slam.ros.graph_node import GraphNode
-
         return GraphNode(name, **options)
-    from markerless_slam.ros.camera_node import FollowerNode
-    from markerless_slam.ros.odometry_node import OdometryNode
-
     return OdometryNode(**options) if name == "odometry" else FollowerNode(name, **options)

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -13,10 +12,18 @@ from helpers import ROOT
 from markerless_slam.cli.main import _parser
 from markerless_slam.core.errors import InputError
 from markerless_slam.robot.units import INPUTS
-from markerless_slam.ros import launching, supervisor
+from markerless_slam.ros import launching
 from markerless_slam.ros.processes import VENV, node_names
 from markerless_slam.ros.settings import parsed
 
+SUPERVISE = """
+import signal, sys
+from markerless_slam.ros.supervisor import supervise
+def idle():
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    signal.pause()
+sys.exit(supervise({sys.argv[1]: lambda: print("started") or int(sys.argv[2]), "tags": idle}))
+"""
 WHAT_LAUNCH_DOES = """
 from markerless_slam.ros import launching
 given = {name: default for name, (default, _) in launching.ROBOT.items()} | dict(robot="scout", team="t", rviz="true")
@@ -59,11 +66,9 @@ def test_a_bad_setting_is_named(name, value):
 
 
 @pytest.mark.parametrize(("name", "status", "starts", "result"), [("odometry", 1, 5, 1), ("graph", 2, 1, 2)])
-def test_a_crash_is_retried_and_bad_input_is_not(tmp_path, monkeypatch, name, status, starts, result):
-    monkeypatch.setattr(signal, "signal", lambda *_: None)
-    commands = {name: ["sh", "-c", f'echo >> "$0"; exit {status}', tmp_path / "starts"], "tags": ["sleep", "600"]}
-    assert supervisor.supervise(commands) == result
-    assert len((tmp_path / "starts").read_text()) == starts
+def test_a_crash_is_retried_and_bad_input_is_not(name, status, starts, result):
+    supervisor = subprocess.run([sys.executable, "-c", SUPERVISE, name, str(status)], capture_output=True, cwd=ROOT)
+    assert (supervisor.returncode, supervisor.stdout.count(b"started")) == (result, starts)
 
 
 def test_colcon_installs_everything_where_ros_looks(tmp_path):

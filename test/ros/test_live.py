@@ -4,6 +4,7 @@ import os
 import signal
 import struct
 import subprocess
+import sys
 import time
 from contextlib import suppress
 from pathlib import Path as FilePath
@@ -21,7 +22,7 @@ from markerless_slam.core.geometry import UncertainPose
 from markerless_slam.core.records import Loop, Step, Verdict
 from markerless_slam.recordings.recording import read_tum
 from markerless_slam.recordings.transforms import stamp_of
-from markerless_slam.ros.processes import node_commands
+from markerless_slam.ros.processes import ros_arguments
 from markerless_slam.team.journal import read_journal
 
 # isort: split
@@ -72,7 +73,7 @@ def facts(journal, kind):
 
 def process_of(robot, node):
     children = FilePath(f"/proc/{robot.pid}/task/{robot.pid}/children").read_text().split()
-    return next(int(pid) for pid in children if f"\0{node}\0" in FilePath(f"/proc/{pid}/cmdline").read_text())
+    return next(int(pid) for pid in children if FilePath(f"/proc/{pid}/comm").read_text().strip() == node)
 
 
 def test_a_robot_starts_in_a_saved_map_and_outlives_its_graph_node(field, start, mission, replayed, tmp_path):
@@ -145,7 +146,13 @@ def test_each_robot_places_the_other(field, start, mission, tmp_path):
 
 def test_a_graph_node_keeps_out_of_another_robots_folder(field, mission, tmp_path):
     def graph_node(robot):
-        return node_commands(["graph"], robot, {"team": mission / "team.yaml", "out": tmp_path})["graph"]
+        return [
+            sys.executable,
+            "-m",
+            "markerless_slam.cli.node",
+            "graph",
+            *ros_arguments(robot, {"team": mission / "team.yaml", "out": tmp_path}),
+        ]
 
     with subprocess.Popen(graph_node("scout")) as scout:
         try:
