@@ -39,6 +39,7 @@ class CatchUp:
         self._first_ticket = zlib.crc32(codec.encode(run))  # all hear each answer, so tickets differ between robots
         self._holders: dict[Run, _Holder] = {}
         self._requests: dict[Run, _Request] = {}
+        self._has_news = False
 
     def hear(self, holder: Run) -> bool:
         """Note that a robot is in reach, and tell whether that is news."""
@@ -46,16 +47,17 @@ class CatchUp:
         self._holders.setdefault(holder, _Holder(self._now)).heard = self._now
         return is_news
 
-    def offer(self, holder: Run, run: Run, spans: Spans) -> None:
-        if spans - self._log.spans(run):
-            self._holders[holder].offers[run] = spans
+    def offer(self, holder: Run, run: Run, spans: Spans, is_hint: bool = False) -> None:
+        """A hint, drawn from a new record's number, is taken only for a large gap: such records often swap places."""
+        if (spans - self._log.spans(run)).size > (IN_FLIGHT if is_hint else 0):
+            self._holders[holder].offers[run], self._has_news = spans, True
 
     def answered(self, ticket: int) -> None:
         """End the request with this ticket, and those that an answer to another robot has met."""
         for name, request in list(self._requests.items()):
             if request.ticket == ticket or not any(each - self._log.spans(run) for run, each in request.spans.items()):
                 del self._requests[name]
-                self._holders[name].failures = 0
+                self._holders[name].failures, self._has_news = 0, True
 
     def tick(self) -> None:
         """Give up on requests. A large one gets a whole second, since it is costly to have it answered twice."""
@@ -75,6 +77,9 @@ class CatchUp:
 
         After a failure the link is likely to be poor, so a request goes out more than once.
         """
+        if not (at_tick or self._has_news):
+            return
+        self._has_news = False
         idle = [(name, each) for name, each in self._holders.items() if each.offers and name not in self._requests]
         for name, holder in sorted(idle, key=lambda entry: (entry[1].failures, entry[1].turn)):
             if len(self._requests) < MOST_REQUESTS and (spans := self._choose(holder)):

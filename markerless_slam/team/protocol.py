@@ -145,7 +145,7 @@ class Peer:
                     yield self._hold(run, sequence, data)[0]
             if message.ticket is None and facts and run != self.run and self._is_known(run):
                 self._hear(run)
-                self._catch_up.offer(run, run, Spans([0, facts[-1][0] + 1]))
+                self._catch_up.offer(run, run, Spans([0, facts[-1][0] + 1]), is_hint=True)
         if message.ticket is not None:
             self._catch_up.answered(message.ticket)
 
