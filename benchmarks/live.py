@@ -166,7 +166,8 @@ def live_accuracy(out: Path) -> None:
     mission = Path(os.environ.get("MISSION") or out / "mission")
     if not mission.exists():
         timed("simulate", "demo", "--out", mission)
-    timed("replay", mission, "--out", out / "replay")
+    if not (out / "replay").exists():
+        timed("replay", mission, "--out", out / "replay")
     team = mission / "team.yaml"
     robots = Team.load(team).robots
     with ExitStack() as stack:

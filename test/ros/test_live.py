@@ -16,6 +16,7 @@ from gtsam import Pose3
 from helpers import COMMAND, close, random_pose
 from ros_helpers import PATIENCE, during, recorded
 
+from markerless_slam.core import codec
 from markerless_slam.core.cloud import Cloud
 from markerless_slam.core.errors import InputError
 from markerless_slam.core.geometry import UncertainPose
@@ -29,9 +30,11 @@ from markerless_slam.team.journal import read_journal
 from geometry_msgs.msg import PoseWithCovarianceStamped
 from nav_msgs.msg import Odometry, Path
 from sensor_msgs.msg import Image, PointCloud2
+from std_msgs.msg import UInt8MultiArray
 from visualization_msgs.msg import MarkerArray
 
 from markerless_slam.ros import conversion
+from markerless_slam.ros.letters import Lead
 
 ROVERS = "scout", "porter"
 OUTPUTS = {
@@ -76,7 +79,7 @@ def process_of(robot, node):
     return next(int(pid) for pid in children if FilePath(f"/proc/{pid}/comm").read_text().strip() == node)
 
 
-def test_a_robot_starts_in_a_saved_map_and_outlives_its_graph_node(field, start, mission, replayed, tmp_path):
+def test_a_robot_starts_in_a_saved_map_and_outlives_its_nodes(field, start, mission, replayed, tmp_path):
     robot = start("porter", "--map", replayed, "--without", "markerless,tags,submaps", "--out", tmp_path)
     (entries, kinds), journal = recorded(mission, "porter"), tmp_path / "porter" / "journal.db"
     poses, clouds, truth = (
@@ -99,11 +102,25 @@ def test_a_robot_starts_in_a_saved_map_and_outlives_its_graph_node(field, start,
     field.play(during(entries, 5, 6))
     field.wait_until(lambda: stamp_of(poses[-1]) > entries[0].time + 5)
     assert close(conversion.from_pose(poses[-1].pose.pose), read_tum(truth).at(stamp_of(poses[-1])), 0.1, 0.02)
+
+    os.kill(process_of(robot, "odometry"), signal.SIGKILL)
+    leads = field.listen("/porter/odometry/lead", UInt8MultiArray)
+    field.wait_until(lambda: any(codec.decode(each.data, Lead).epoch for each in leads))
+    field.await_readers(camera_nodes=2)
+    ties, odom = len(facts(journal, Verdict)), field.heard["/porter/odom"]
+    before = conversion.from_pose(odom[-1].pose.pose)
+    field.play(during(entries, 6, 7))
+    assert close(conversion.from_pose(odom[-5].pose.pose), before, 1.0, 0.3)  # odom does not go back to its origin
+    field.play(during(entries, 7, 9))
+    field.wait_until(lambda: len(facts(journal, Verdict)) > ties)
+    field.play(during(entries, 9, 10))
+    field.wait_until(lambda: stamp_of(poses[-1]) > entries[0].time + 9)
+    assert close(conversion.from_pose(poses[-1].pose.pose), read_tum(truth).at(stamp_of(poses[-1])), 0.1, 0.02)
     robot.terminate()
     assert robot.wait(PATIENCE) == 0
     track = read_tum(tmp_path / "porter" / "final.tum")
     assert (np.diff(track.stamps) > 0).all()
-    assert track.stamps[[0, -1]] - entries[0].time == pytest.approx([0, 5.8], abs=0.01)
+    assert track.stamps[[0, -1]] - entries[0].time == pytest.approx([0, 9.8], abs=0.01)
 
 
 def test_each_robot_places_the_other(field, start, mission, tmp_path):
