@@ -109,7 +109,8 @@ def reading(out: Path) -> None:
         _rewrite(name, out / "bags", container, "mono8")
         _run("init", out / "bags", "--duration", 1, "--out", team.parent, "--force")
         began = time.process_time()
-        for each in open_recording([out / "bags"], team).streams["robot"]():
+        (stream,) = open_recording([out / "bags"], team).streams.values()
+        for each in stream():
             if isinstance(each, StereoFrame):
                 _ = each.left, each.right_grey
         read = time.process_time() - began

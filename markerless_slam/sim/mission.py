@@ -16,6 +16,7 @@ import cv2
 import msgspec
 import yaml
 
+from markerless_slam.core.errors import InputError
 from markerless_slam.core.output import writing
 from markerless_slam.core.progress import progress
 from markerless_slam.core.team_file import landmark_name
@@ -75,7 +76,7 @@ def _in_processes(work: Callable[..., None], jobs: Sequence[tuple[Any, ...]]) ->
             for done in as_completed([pool.submit(work, *job) for job in jobs]):
                 done.result()
         except BrokenProcessPool as error:
-            raise OSError("a rendering process died, perhaps for lack of memory") from error
+            raise InputError("a rendering process died, perhaps for lack of memory") from error
         except BaseException:
             for worker in set(multiprocessing.active_children()) - others:
                 worker.terminate()

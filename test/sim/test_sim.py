@@ -6,6 +6,7 @@ import pytest
 from helpers import close, command, real_data
 from rosbags.highlevel import AnyReader
 
+from markerless_slam.core.errors import InputError
 from markerless_slam.core.geometry import GRAVITY, angle, length
 from markerless_slam.recordings.recording import read_tum
 from markerless_slam.sim import driving
@@ -61,5 +62,5 @@ def test_real_urdfs_have_their_published_size(name, size):
 
 
 def test_a_worker_that_dies_ends_the_render():
-    with pytest.raises(OSError, match="a rendering process died"):
+    with pytest.raises(InputError, match="a rendering process died"):
         _in_processes(os._exit, [(1,)])
