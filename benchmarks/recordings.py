@@ -27,9 +27,10 @@ from bag_maker import CONTAINERS, LOSSLESS, LOSSY, writing
 
 ODOMETRY_ONLY = "--without", "markerless,tags,places,submaps"
 IMAGE_FOLDERS = {"kitti_raw": ("image_0", "image_1"), "euroc_mh01": ("mav0/cam0/data", "mav0/cam1/data")}
+# getrusage would give this process's peak, which a child inherits.
 PEAK = (
-    "import resource, sys; from markerless_slam.cli.main import main; assert not main(sys.argv[1:]); "
-    "print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)"
+    "import sys; from markerless_slam.cli.main import main; assert not main(sys.argv[1:]); "
+    "print(int(open('/proc/self/status').read().partition('VmHWM:')[2].split()[0]) / 1024)"
 )
 
 _decoded = functools.lru_cache(400)(read_image)
@@ -103,22 +104,28 @@ def bags(out: Path) -> None:
     shutil.rmtree(out / "bags", ignore_errors=True)
 
 
+def _read(folder: Path, team: Path, touch_pixels: bool) -> float:
+    """A mono8 message holds its pixels as they are used, so touching them adds only the rectification."""
+    began = time.process_time()
+    (stream,) = open_recording([folder], team).streams.values()
+    for each in stream():
+        if touch_pixels and isinstance(each, StereoFrame):
+            _ = each.left, each.right_grey
+    return time.process_time() - began
+
+
 def reading(out: Path) -> None:
     team = out / "setup" / "team.yaml"
     for name, container in itertools.product(filter(present, IMAGE_FOLDERS), ("bag", "db3", "mcap")):
         _rewrite(name, out / "bags", container, "mono8")
         _run("init", out / "bags", "--duration", 1, "--out", team.parent, "--force")
-        began = time.process_time()
-        (stream,) = open_recording([out / "bags"], team).streams.values()
-        for each in stream():
-            if isinstance(each, StereoFrame):
-                _ = each.left, each.right_grey
-        read = time.process_time() - began
+        read, rectified = (_read(out / "bags", team, touch) for touch in (False, True))
         if container == "bag":
             words = "replay", out / "bags", "--team", team, "--out", out / "bag", "--force"
             _run(*words, "--duration", 2)  # compiles
             whole = _run(*words)
-        print(f"{name}, {container}: reading {read:.2f} s of a replay's {whole:.1f} s, {read / whole:.1%}", flush=True)
+        shares = f"reading takes {read / whole:.1%}, and {rectified / whole:.1%} with any rectification"
+        print(f"{name}, {container}: of a replay's {whole:.1f} s, {shares}", flush=True)
     for laps in (1, 10) if present("kitti_raw") else ():
         _rewrite("kitti_raw", out / "bags", "mcap", "mono8", laps, lap_frames=60)
         _run("init", out / "bags", "--duration", 1, "--out", team.parent, "--force")
