@@ -31,6 +31,9 @@ class Mounting:
     def known_until(self, frame: str) -> float:
         return self.tree.known_until(body, frame) if (body := self.body_of(frame)) else -float("inf")
 
+    def is_stale(self, frame: str, stamp: float) -> bool:
+        return self.tree.is_stale(body, frame, stamp) if (body := self.body_of(frame)) else False
+
     def body_T_frame(self, frame: str, stamp: float) -> Pose3 | None:
         return self.tree.lookup(body, frame, stamp) if (body := self.body_of(frame)) else None
 

@@ -36,8 +36,19 @@ PNG_DEPTH_BYTE = 24
 def is_whole(message: Any) -> bool:
     """Drivers publish an empty or short image when a transfer fails."""
     if hasattr(message, "format"):
-        return len(message.data) > PNG_DEPTH_BYTE
+        return _has_its_end(bytes(message.data))
     return bool(0 < message.height * message.step <= len(message.data))
+
+
+def _has_its_end(data: bytes) -> bool:
+    """JPEG and PNG mark their ends, so they need not be decoded yet."""
+    for start, end in (b"\xff\xd8", b"\xff\xd9"), (b"\x89PNG", b"IEND"):
+        if data.startswith(start):
+            return data.rfind(end) > PNG_DEPTH_BYTE
+    try:
+        return decode_image(data).size > 0
+    except ValueError:
+        return False
 
 
 def bits_used(message: Any) -> int:

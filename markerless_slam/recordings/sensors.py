@@ -77,6 +77,7 @@ class SensorDecoder:
         self._imu_has_moved = False
         self._seen: Counter[str] = Counter()
         self._used: Counter[str] = Counter()
+        self._skipped: Counter[str] = Counter()
 
     def add(self, topic: str, message: Any) -> list[Measurement]:
         role = self._roles[topic]
@@ -90,7 +91,9 @@ class SensorDecoder:
             self.mounting.tree.add(message, static=role == "tf_static")
         elif role.endswith("info"):
             self._infos[role.partition("_")[0]] = message
-        elif is_whole(message):
+        elif not is_whole(message):
+            self._skipped["broken"] += 1
+        else:
             queue = self._images[role.partition("_")[0]]
             if not queue or stamp_of(message) != stamp_of(queue[-1]):
                 queue.append(message)
@@ -124,6 +127,8 @@ class SensorDecoder:
                 return f"no messages on {self._topics.get(role, role)}{remedy}"
         if self.mounting.body_of(carrier := self.mounting.carrier(self.camera_frame or "")) is None:
             return f"TF does not connect {' or '.join(self.mounting.bodies)} to {carrier}"
+        if self._skipped and not self._used["frames"]:
+            return "; ".join(self.warnings())
         if self._stereo is None and all(self._images.values()):
             return (
                 f"nothing gives the baseline: P[3] of the right camera is 0, and TF does not lead from "
@@ -140,9 +145,15 @@ class SensorDecoder:
             if self._seen[role] and not self._used[role] and not (role == "imu" and self._imu_has_moved):
                 frame = self._frames_of[role] or "its frame"
                 found.append(f"{self._topics[role]} is not used, since TF does not connect {body} to {frame}")
+        if broken := self._skipped["broken"]:
+            found.append(f"{broken} images were empty or cut short, so their frames were skipped")
+        if stale := self._skipped["stale"]:
+            found.append(
+                f"{stale} frames were skipped, since TF had no pose of the moving {self.camera_frame} for them"
+            )
         images = max(self._seen["left_image"], self._seen["right_image"])
-        if (unused := images - self._used["frames"]) > max(0.02 * images, 2):
-            found.append(f"{unused} of {images} images were empty or had no partner within {STEREO_TOLERANCE} s")
+        if (unused := images - self._used["frames"] - broken - stale) > max(0.02 * images, 2):
+            found.append(f"{unused} of {images} images had no partner within {STEREO_TOLERANCE} s")
         return found
 
     def _imu(self, message: Any) -> Imu | None:
@@ -180,6 +191,10 @@ class SensorDecoder:
             self._stereo = stereo = self._stereo or self._calibrate(lefts[0], stamp)
             if stereo is None or (body_T_lens := self.mounting.body_T_lens(camera_frame, stamp)) is None:
                 break
+            if self.mounting.is_stale(self.mounting.carrier(camera_frame), stamp):
+                del lefts[0], rights[0]
+                self._skipped["stale"] += 1
+                continue
             if self._body_T_imu and (now := self._place_imu(stamp)):
                 self._imu_has_moved |= angle(now.between(self._body_T_imu)) > IMU_MOVED_RADIANS
             loaders = self._loaders((stereo.left, stereo.right), (lefts.popleft(), rights.popleft()))

@@ -8,6 +8,8 @@ from gtsam import Pose3
 from markerless_slam.core.geometry import from_row, interpolate
 
 HISTORY = 2000
+STILL = 1e-3  # metres and radians
+STALE_SECONDS = 0.25
 
 
 def stamp_of(message: Any) -> float:
@@ -28,6 +30,7 @@ class TransformTree:
         self._static: dict[str, Pose3] = {}
         self._moving: dict[str, list[tuple[float, Pose3]]] = {}
         self._pinned: set[str] = set()
+        self._changed: set[str] = set()
 
     def pin(self, parent: str, child: str, parent_T_child: Pose3) -> None:
         """Fix a link, whatever messages say of it."""
@@ -48,6 +51,8 @@ class TransformTree:
                 self._static[child] = pose
                 continue
             history, stamp = self._moving.setdefault(child, []), stamp_of(link)
+            if history and child not in self._changed and not pose.equals(history[0][1], STILL):
+                self._changed.add(child)
             place = bisect_left(history, stamp, key=lambda entry: entry[0])
             if place == len(history) or history[place][0] != stamp:
                 history.insert(place, (stamp, pose))
@@ -62,6 +67,15 @@ class TransformTree:
 
     def known_until(self, first: str, second: str) -> float:
         return min((self._moving[link][-1][0] for link in self.moving_links(first, second)), default=float("inf"))
+
+    def is_stale(self, first: str, second: str, stamp: float) -> bool:
+        """Tell whether a link that is known to move has no pose near the stamp."""
+        for link in self._changed.intersection(self.moving_links(first, second)):
+            history = self._moving[link]
+            after = bisect_left(history, stamp, key=lambda entry: entry[0])
+            if all(abs(each - stamp) > STALE_SECONDS for each, _ in history[max(after - 1, 0) : after + 1]):
+                return True
+        return False
 
     def lookup(self, first: str, second: str, stamp: float) -> Pose3:
         """Return first_T_second of connected frames; beyond a link's history, its nearest pose is held."""

@@ -159,6 +159,33 @@ def test_robots_with_the_same_topics_are_told_apart_by_their_bags(tmp_path):
         opened(tmp_path)
 
 
+@pytest.mark.parametrize("kind", ["jpg", "png"])
+def test_an_image_that_is_cut_short_costs_only_its_frame(kind, tmp_path):
+    with writing(tmp_path / "run", "bag") as bag:
+        bag.measurements(drive([0, 1, 3]), encoding="png")
+        data = cv2.imencode(f".{kind}", picture(2))[1].ravel()
+        for side, part in ("left", data[:1000]), ("right", data):
+            fields = bag.header(100.2, "eye"), kind, part
+            bag.write(f"/stereo/{side}/image_rect/compressed", 100.2, "sensor_msgs/CompressedImage", *fields)
+    assert_same(recording := opened(tmp_path), [0, 1, 3])
+    assert recording.warnings == ["r: 1 images were empty or cut short, so their frames were skipped"]
+
+
+@pytest.mark.parametrize(("turn", "kept"), [(0.1, [*range(7), *range(28, 32)]), (0.0, list(range(32)))])
+def test_frames_are_skipped_while_a_moving_heads_tf_is_silent(turn, kept, tmp_path):
+    with writing(tmp_path / "run", "bag") as bag:
+        bag.measurements(each for each in drive(range(32)) if isinstance(each, Imu))
+        for number in range(32):
+            if not 4 < number < 30:
+                bag.tf("/tf", 100 + number / 10, "base_link", "eye", from_xyz_rpy((0, 0, 1), (0, 0, turn * number)))
+            for side, offset in ("left", 0), ("right", 0.2):
+                bag.info(f"/stereo/{side}/camera_info", 100, CAMERA, offset)
+                bag.image(f"/stereo/{side}/image_rect", 100 + number / 10, picture(0))
+    recording = opened(tmp_path)
+    assert [round(10 * frame.stamp) - 1000 for frame in frames_of(recording)] == kept
+    assert ["21 frames were skipped" in text for text in recording.warnings] == [True] * bool(turn)
+
+
 def test_an_imu_on_another_clock_is_reported(tmp_path):
     with writing(tmp_path / "run", "bag") as bag:
         bag.measurements(each for each in drive(range(20)) if isinstance(each, StereoFrame))
