@@ -62,7 +62,8 @@ def trail_of(links: Sequence[Link], solver: Solver) -> Array:
 
 def is_telling(links: Sequence[Link], solver: Solver) -> bool:
     """Tell whether a trail is too particular for chance. Any robot may stand, or drive straight at a usual speed."""
-    if len({link.stamp for link in links}) < LEAST_TRAIL:
+    # Positions alone match by chance far more often than poses, and so count half.
+    if sum({link.stamp: 1 if link.oriented else 0.5 for link in links}.values()) < LEAST_TRAIL:
         return False
     stamps = np.array([link.stamp for link in links]) - links[0].stamp
     places = np.array([in_world(solver, link.target).translation()[:2] for link in links])
