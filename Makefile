@@ -4,8 +4,9 @@ PYTHON ?= $(shell command -v python$(file < .python-version) || echo python3)
 HUMBLE_PYTHON ?= PYENV_VERSION=3.10 python3.10
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PARTS := $(addprefix test/,training core graph markerless odometry places recordings stored submaps tags team)
 
-.PHONY: demo test test-newest test-humble-if-there test-humble bench
+.PHONY: demo test test-missions test-parts test-humble bench
 
 demo: .venv/sim
 	$(BIN)/markerless-slam demo
@@ -15,12 +16,14 @@ test: .venv/all
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	@$(MAKE) --no-print-directory --jobs=2 test-newest test-humble-if-there
+	@$(MAKE) --no-print-directory --jobs=2 test-missions test-parts
 
-test-newest:
-	$(BIN)/pytest
+# Two lanes, for two cores. The tests that share the simulated mission stay in one, so that it is rendered once.
+test-missions:
+	$(BIN)/pytest $(addprefix --ignore=,$(PARTS))
 
-test-humble-if-there:
+test-parts:
+	$(BIN)/pytest -p no:cacheprovider $(PARTS)
 	@if $(HUMBLE_PYTHON) -c '' 2> /dev/null; then $(MAKE) --output-sync test-humble; else echo "skipped test-humble: no Python 3.10"; fi
 
 test-humble: .venv/humble/ready
