@@ -32,6 +32,8 @@ class Broadcaster:
         self._given_frame: str | None = None
         self._their_frame: str | None = None
         self._odom_T_theirs, self._last_broadcast = Pose3(), math.nan
+        self._team_T_map = Pose3()
+        self.is_resumed = False  # until a respawned node has found another node's odom frame again
         self.forget()
 
     def forget(self) -> None:
@@ -68,6 +70,7 @@ class Broadcaster:
         elif self._their_frame and (both := [each for each in self._poses if each.stamp <= self._their_stamp]):
             theirs_T_root = self._their_links.lookup(self._their_frame, chassis.root, both[-1].stamp)
             self._odom_T_theirs = both[-1].odom_T_body.pose * body_T_root * theirs_T_root.inverse()
+            self.is_resumed = False
 
     def broadcast(self) -> None:
         settings, frames, placement = self._settings, self._chassis.frames, self.placement
@@ -77,8 +80,9 @@ class Broadcaster:
         self._last_broadcast, links = stamp, []
         # A map frame that is named as the team frame is the team frame, once the robot is tied to that.
         is_one_frame = frames.map == frames.team
-        parent_T_map = placement.team_T_map if is_one_frame and placement.team_T_map else Pose3()
-        if settings.publish_map_tf:
+        self._team_T_map = placement.team_T_map or self._team_T_map  # it holds while a new run is not yet tied
+        parent_T_map = self._team_T_map if is_one_frame else Pose3()
+        if settings.publish_map_tf and not (self.is_resumed and self._their_frame and self._odom):
             odom = self._given_frame or self._their_frame or frames.odom
             links.append((frames.map, odom, parent_T_map * placement.map_T_odom * self._odom_T_theirs))
         if settings.publish_team_tf and placement.team_T_map and not is_one_frame:

@@ -145,8 +145,9 @@ class FollowerNode(CameraNode):
                 measurements = []
             self.begin(self.post.lead.epoch)
             self._recall_places()
-        fresh = [letter.message for letter in letters if letter.epoch >= self.epoch and self._is_new(letter.message)]
-        self.enqueue([*fresh, *measurements])
+        # A record holds in any epoch, and may come before the graph node knows of this one.
+        current = (each.message for each in letters if each.epoch >= self.epoch or isinstance(each.message, Record))
+        self.enqueue([*filter(self._is_new, current), *measurements])
 
     def passed(self, message: Message | Measurement, results: Sequence[Message]) -> None:
         sightings = [result for result in results if isinstance(result, Sighting)]

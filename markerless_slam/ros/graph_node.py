@@ -87,7 +87,9 @@ class GraphNode(StageNode):
             print(self._save(self._folder), flush=True)
             if self._viewer:
                 self._viewer.show(self._runs.back_end, is_last=True)
-        (path.parent / SESSION_FILE).unlink(missing_ok=True)
+
+    def end_for_good(self) -> None:
+        (self._folder / self.robot / SESSION_FILE).unlink(missing_ok=True)
 
     def report(self) -> None:
         self._teammates.greet()

@@ -38,6 +38,9 @@ class StageNode(Node):
     def work(self, is_stopping: Callable[[], bool]) -> None:
         raise NotImplementedError
 
+    def end_for_good(self) -> None:
+        """Drop what only a respawned node would need. After a failure in the process, this is not called."""
+
     def report(self) -> None:
         raise NotImplementedError
 

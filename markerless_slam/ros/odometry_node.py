@@ -36,7 +36,7 @@ class OdometryNode(CameraNode):
         self._broadcaster = Broadcaster(self, self.settings, self.sensors.chassis)
         if session := Session.resumed(self.settings):
             self._broadcaster.placement, self._odom_T_body = session.placement, session.placement.odom_T_body
-            self.unit = self.new_unit()
+            self.unit, self._broadcaster.is_resumed = self.new_unit(), True
         self.sensors.on_tf = self._broadcaster.hear
         self.chores.append((1 / self.settings.tf_rate, self._broadcaster.broadcast))
         self._leads = self.create_publisher(UInt8MultiArray, LEAD_TOPIC, LATCHED)

@@ -179,4 +179,6 @@ class Sensors:
 
 
 def _covers(source: Source, stamp: float) -> bool:
-    return bool(source.stamps) and source.stamps[-1] > stamp + GAP_SECONDS / 2
+    """Tell whether the source went on after this stamp, and did not jump itself."""
+    is_steady = all(after - before <= GAP_SECONDS for before, after in pairwise(source.stamps))
+    return bool(source.stamps) and source.stamps[-1] > stamp + GAP_SECONDS / 2 and is_steady

@@ -48,6 +48,8 @@ def serve_nodes(nodes: Sequence[StageNode], stopping: threading.Event) -> None:
         node.destroy_node()
     for life in lives:
         life.result()
+    for node in nodes:
+        node.end_for_good()
 
 
 def make_node(name: str, **options: object) -> StageNode:

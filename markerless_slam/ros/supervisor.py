@@ -48,14 +48,17 @@ def _status(name: str, process: BaseProcess, deadline: float) -> int:
 
 def _watch(running: dict[str, BaseProcess], lives: Mapping[str, Life]) -> None:
     log, crashes = logging.getLogger(__name__), {name: list[float]() for name in lives}
+    began = time.monotonic()
     while True:
         time.sleep(0.2)
         for name, process in list(running.items()):
             if (status := process.exitcode) is None:
                 continue
-            if status in (0, BAD_INPUT):
-                return
             now = time.monotonic()
+            # Once the robot is under way, nothing that an optional stage stumbles on may stop it.
+            is_dispensable = name in OPTIONAL_STAGES and (crashes[name] or now > began + CRASH_MEMORY_SECONDS)
+            if status == 0 or (status == BAD_INPUT and not is_dispensable):
+                return
             crashes[name] = [*(then for then in crashes[name] if now - then < CRASH_MEMORY_SECONDS), now]
             if len(crashes[name]) < MOST_CRASHES:
                 log.warning("%s crashed with status %d, and is started again", name, status)

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
@@ -23,6 +24,7 @@ from markerless_slam.ros import conversion, preflight, sensors, teammates
 from markerless_slam.ros.diagnostics import Diagnostics
 from markerless_slam.ros.letters import LATCHED
 from markerless_slam.ros.sensor_faults import sensor_faults
+from markerless_slam.ros.sensors import _covers
 from markerless_slam.ros.settings import Settings
 
 LEFT, RIGHT = (f"/scout/{side}/image_raw/compressed" for side in ("left", "right"))
@@ -173,3 +175,8 @@ def test_check_runs_the_same_tests(field, mission, messages, monkeypatch, caplog
     driver.join()
     assert "no CameraInfo on /scout/right/camera_info: nothing publishes it" in "\n".join(faults)
     assert "porter is silent" in caplog.text
+
+
+def test_an_imu_bridges_a_cameras_absence_but_not_a_leap_of_the_clock():
+    assert _covers(SimpleNamespace(stamps=[159.99, 160.0]), 100.0)
+    assert not _covers(SimpleNamespace(stamps=[100.0, 100.01, 160.0]), 100.0)
