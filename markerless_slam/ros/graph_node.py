@@ -84,6 +84,9 @@ class GraphNode(StageNode):
             senders = self.count_publishers(self.resolve_topic_name("~/inbox"))
             while self._ended < senders and time.monotonic() < deadline:
                 self._take()
+            while self._held_steps():  # the end came during a handover
+                self._held_since = -HANDOVER_SECONDS
+                self._take()
             print(self._save(self._folder), flush=True)
             if self._viewer:
                 self._viewer.show(self._runs.back_end, is_last=True)
@@ -129,18 +132,20 @@ class GraphNode(StageNode):
         if not (letters or packets):
             time.sleep(PAUSE)
 
+    def _held_steps(self) -> list[tuple[int, float]]:
+        return [(each.epoch, each.message.stamp) for each in self._held if isinstance(each.message, Step)]
+
     def _next_epoch(self) -> list[Letter]:
         """Start a new run once the old one's last letters are in, and return the letters that waited for it."""
-        steps = [letter for letter in self._held if isinstance(letter.message, Step)]
-        if not steps or time.monotonic() - self._held_since < HANDOVER_SECONDS:
+        if not (steps := self._held_steps()) or time.monotonic() - self._held_since < HANDOVER_SECONDS:
             return []
-        stamp = next(letter.message.stamp for letter in steps if isinstance(letter.message, Step))
+        epoch, stamp = steps[0]
         if self._runs.goes_back(stamp):
             folder = next(path for n in count(1) if not (path := self._folder / f"before-jump-{n}").exists())
             folder.mkdir()
             self._save(folder)
             self.get_logger().warning(f"time went back; the results so far are in {folder}")
-        self._epoch, self._pose, self._node = steps[0].epoch, None, None
+        self._epoch, self._pose, self._node = epoch, None, None
         self._pass_on(self._runs.begin_run(stamp))
         self._note_session()
         held, self._held = self._held, []

@@ -34,7 +34,7 @@ from std_msgs.msg import UInt8MultiArray
 from visualization_msgs.msg import MarkerArray
 
 from markerless_slam.ros import conversion
-from markerless_slam.ros.letters import Lead
+from markerless_slam.ros.letters import LATCHED, Lead
 
 ROVERS = "scout", "porter"
 OUTPUTS = {
@@ -103,9 +103,11 @@ def test_a_robot_starts_in_a_saved_map_and_outlives_its_nodes(field, start, miss
     field.wait_until(lambda: stamp_of(poses[-1]) > entries[0].time + 5)
     assert close(conversion.from_pose(poses[-1].pose.pose), read_tum(truth).at(stamp_of(poses[-1])), 0.1, 0.02)
 
+    leads = field.listen("/porter/odometry/lead", UInt8MultiArray, LATCHED)
+    field.wait_until(lambda: leads)
+    epoch = codec.decode(leads[-1].data, Lead).epoch
     os.kill(process_of(robot, "odometry"), signal.SIGKILL)
-    leads = field.listen("/porter/odometry/lead", UInt8MultiArray)
-    field.wait_until(lambda: any(codec.decode(each.data, Lead).epoch for each in leads))
+    field.wait_until(lambda: codec.decode(leads[-1].data, Lead).epoch > epoch)
     field.await_readers(camera_nodes=2)
     ties, odom = len(facts(journal, Verdict)), field.heard["/porter/odom"]
     before = conversion.from_pose(odom[-1].pose.pose)
