@@ -79,6 +79,22 @@ def process_of(robot, node):
     return next(int(pid) for pid in children if FilePath(f"/proc/{pid}/comm").read_text().strip() == node)
 
 
+def await_graph(field, robot):
+    """A graph node learns of our readers in order, so a path from it shows that it knows the one for poses."""
+    (paths := field.heard[f"/{robot}/path"]).clear()
+    field.wait_until(lambda: paths)
+
+
+def readers_in(field, node):
+    """Return the node's readers of each topic that we play. A killed process's stay listed for a while."""
+    listed = {topic: field.node.get_subscriptions_info_by_topic(topic) for topic in field.publishers}
+    return {
+        topic: {bytes(each.endpoint_gid) for each in readers if each.node_name == node}
+        for topic, readers in listed.items()
+        if field.publishers[topic].get_subscription_count() >= len(readers)
+    }
+
+
 def test_a_robot_starts_in_a_saved_map_and_outlives_its_nodes(field, start, mission, replayed, tmp_path):
     robot = start("porter", "--map", replayed, "--without", "markerless,tags,submaps", "--out", tmp_path)
     (entries, kinds), journal = recorded(mission, "porter"), tmp_path / "porter" / "journal.db"
@@ -91,6 +107,7 @@ def test_a_robot_starts_in_a_saved_map_and_outlives_its_nodes(field, start, miss
     field.connect(kinds, camera_nodes=2)
     field.play(during(entries, 0, 1))
     field.wait_until(lambda: any(each.run not in saved for each in facts(journal, Verdict)))
+    await_graph(field, "porter")
     field.play(during(entries, 1, 2))  # a pose needs a frame after the tie
     field.wait_until(lambda: poses and clouds)
     assert close(conversion.from_pose(poses[-1].pose.pose), read_tum(truth).at(stamp_of(poses[-1])), 0.1, 0.02)
@@ -99,16 +116,17 @@ def test_a_robot_starts_in_a_saved_map_and_outlives_its_nodes(field, start, miss
     os.kill(process_of(robot, "graph"), signal.SIGKILL)
     field.play(during(entries, 2, 5))
     field.wait_until(lambda: any(each.fact.source == "restart" for each in facts(journal, Loop)))
+    await_graph(field, "porter")
     field.play(during(entries, 5, 6))
     field.wait_until(lambda: stamp_of(poses[-1]) > entries[0].time + 5)
     assert close(conversion.from_pose(poses[-1].pose.pose), read_tum(truth).at(stamp_of(poses[-1])), 0.1, 0.02)
 
     leads = field.listen("/porter/odometry/lead", UInt8MultiArray, LATCHED)
     field.wait_until(lambda: leads)
-    epoch = codec.decode(leads[-1].data, Lead).epoch
+    epoch, old = codec.decode(leads[-1].data, Lead).epoch, readers_in(field, "odometry")
     os.kill(process_of(robot, "odometry"), signal.SIGKILL)
     field.wait_until(lambda: codec.decode(leads[-1].data, Lead).epoch > epoch)
-    field.await_readers(camera_nodes=2)
+    field.wait_until(lambda: all(readers_in(field, "odometry").get(topic, set()) - old[topic] for topic in old))
     ties, odom = len(facts(journal, Verdict)), field.heard["/porter/odom"]
     before = conversion.from_pose(odom[-1].pose.pose)
     field.play(during(entries, 6, 7))
