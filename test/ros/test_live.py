@@ -20,7 +20,7 @@ from markerless_slam.core import codec
 from markerless_slam.core.cloud import Cloud
 from markerless_slam.core.errors import InputError
 from markerless_slam.core.geometry import UncertainPose
-from markerless_slam.core.records import Loop, Step, Verdict
+from markerless_slam.core.records import Loop, Place, Step, Verdict
 from markerless_slam.recordings.recording import read_tum
 from markerless_slam.recordings.transforms import stamp_of
 from markerless_slam.ros.processes import ros_arguments
@@ -131,7 +131,11 @@ def test_a_robot_starts_in_a_saved_map_and_outlives_its_nodes(field, start, miss
     before = conversion.from_pose(odom[-1].pose.pose)
     field.play(during(entries, 6, 7))
     assert close(conversion.from_pose(odom[-5].pose.pose), before, 1.0, 0.3)  # odom does not go back to its origin
-    field.play(during(entries, 7, 9))
+    for at in np.arange(7, 8.9, 0.2):  # slowly, until the places node too has found the new process
+        field.play(during(entries, at, at + 0.2))
+        places = [each.fact.stamp for each in facts(journal, Place) if each.run not in saved]
+        if max(places) < entries[0].time + 5.9:
+            time.sleep(1)
     field.wait_until(lambda: len(facts(journal, Verdict)) > ties)
     field.play(during(entries, 9, 10))
     field.wait_until(lambda: stamp_of(poses[-1]) > entries[0].time + 9)
