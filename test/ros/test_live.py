@@ -136,15 +136,16 @@ def test_a_robot_starts_in_a_saved_map_and_outlives_its_nodes(field, start, miss
         places = [each.fact.stamp for each in facts(journal, Place) if each.run not in saved]
         if max(places) < entries[0].time + 5.9:
             time.sleep(1)
+    field.play(during(entries, 9, 11))  # a loop is judged at the next knot, up to 2 s later
     field.wait_until(lambda: len(facts(journal, Verdict)) > ties)
-    field.play(during(entries, 9, 10))
-    field.wait_until(lambda: stamp_of(poses[-1]) > entries[0].time + 9)
+    field.play(during(entries, 11, 11.7))
+    field.wait_until(lambda: stamp_of(poses[-1]) > entries[0].time + 11)
     assert close(conversion.from_pose(poses[-1].pose.pose), read_tum(truth).at(stamp_of(poses[-1])), 0.1, 0.02)
     robot.terminate()
     assert robot.wait(PATIENCE) == 0
     track = read_tum(tmp_path / "porter" / "final.tum")
     assert (np.diff(track.stamps) > 0).all()
-    assert track.stamps[[0, -1]] - entries[0].time == pytest.approx([0, 9.8], abs=0.01)
+    assert track.stamps[[0, -1]] - entries[0].time == pytest.approx([0, 11.6], abs=0.01)
 
 
 def test_each_robot_places_the_other(field, start, mission, tmp_path):
