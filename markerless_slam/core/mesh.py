@@ -62,6 +62,10 @@ class Mesh:
         vars(mesh).update(bounds=self.bounds, chunks=self.chunks)
         return mesh
 
+    def areas(self) -> Array:
+        edges = np.diff(self.triangles.astype(float), axis=1)
+        return np.asarray(np.linalg.norm(np.cross(edges[:, 0], edges[:, 1]), axis=1) / 2)
+
     def select(self, faces: Array) -> "Mesh":
         return Mesh(self.triangles[faces], self.normals[faces], self.colours[faces])
 

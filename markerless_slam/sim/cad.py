@@ -139,9 +139,8 @@ def _limits(joint: yourdfpy.Joint) -> tuple[float, float]:
 
 
 def _has_area(mesh: Mesh) -> bool:
-    edges = np.diff(mesh.triangles.astype(float), axis=1)
     # Rounding leaves a sliver of what was a line.
-    return bool(np.linalg.norm(np.cross(edges[:, 0], edges[:, 1]), axis=1).sum() > 1e-5 * mesh.radius**2)
+    return bool(2 * mesh.areas().sum() > 1e-5 * mesh.radius**2)
 
 
 def _is_round(mesh: Mesh, axis: Array) -> bool:

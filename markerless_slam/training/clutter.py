@@ -58,7 +58,6 @@ def contraption(target: Mesh, rng: np.random.Generator) -> Mesh:
 
 def _surface_points(mesh: Mesh, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
     """Return random points on the mesh, and the faces that they lie on."""
-    edges = mesh.triangles[:, 1:] - mesh.triangles[:, :1]
-    areas = np.linalg.norm(np.cross(edges[:, 0], edges[:, 1]), axis=1).astype(float)
+    areas = mesh.areas()
     faces = rng.choice(len(areas), count, p=areas / areas.sum())
     return np.einsum("nc,ncx->nx", rng.dirichlet((2, 2, 2), count), mesh.triangles[faces]), faces
