@@ -63,7 +63,7 @@ def nees(run: Iterable[tuple[bool, UncertainPose, Pose3]], body_T_sensor: Pose3,
 def simulated(seed: int, unused: tuple[type, ...] = (), is_blind: Callable[[float], bool] = lambda _: False) -> Array:
     rng = np.random.default_rng(seed)
     drive = driving.drive(PLAN, Scenario(45, {"scout": PLAN}, speed=0.8), Terrain(rng), rng)
-    pan, askew = driving.pan_angles(drive, {}, rng), Pose3(Rot3.Expmap(rng.normal(0, HEAD_ERROR, 3)), np.zeros(3))
+    pan, askew = driving.pan_angles(drive, {}, 0.5, rng), Pose3(Rot3.Expmap(rng.normal(0, HEAD_ERROR, 3)), np.zeros(3))
 
     def body_T_camera(index: int) -> Pose3:
         return from_xyz_rpy((0.3, 0, 1), (0, driving.HEAD_TILT, pan[index])) * Pose3(BODY_R_OPTICAL, np.zeros(3))

@@ -86,7 +86,7 @@ class Trip:
         self.site, self.name, rng = site, name, site.rng(name)
         plan = RoverPlan([Waypoint(*point) for point in route])
         self.drive = driving.drive(plan, Scenario(SECONDS, {name: plan}), site.terrain, rng)
-        self._pan, self._head_error = driving.pan_angles(self.drive, {}, rng), rng.normal(0, HEAD_ERROR, 2)
+        self._pan, self._head_error = driving.pan_angles(self.drive, {}, 0.5, rng), rng.normal(0, HEAD_ERROR, 2)
         self._camera = Camera.centred(CAMERA.width, CAMERA.height, CAMERA.fx * rng.normal(1, FOCAL_ERROR))
         self._light = Light(sun_direction(sun[0], math.radians(sun[1])))
 

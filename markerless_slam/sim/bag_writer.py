@@ -14,7 +14,7 @@ from rosbags.typesys import Stores, get_typestore
 from markerless_slam.core.geometry import Array, from_xyz_rpy, length, to_row
 from markerless_slam.core.team_file import Topics
 from markerless_slam.sim import driving
-from markerless_slam.sim.imaging import Imager, metered_gain
+from markerless_slam.sim.imaging import Imager, dusty_lens, metered_gain, through_dust
 from markerless_slam.sim.world import World
 
 EPOCH = 1_700_000_000
@@ -79,13 +79,17 @@ def write_bag(world: World, name: str, folder: Path, on_frame: Callable[[], obje
 
 class _Cameras:
     def __init__(self, world: World, name: str, rng: np.random.Generator) -> None:
-        self._world, self._name, self._imager = world, name, Imager(rng)
+        self._world, self._name, self._imager = world, name, Imager(rng, world.scenario.glare)
+        size, dust = (world.scenario.width, world.scenario.height), world.scenario.lens_dust
+        self._dust = [dusty_lens(rng, *size, dust) for _ in range(2)] if dust else None
         self._gain: float | None = None
 
     def expose(self, index: int) -> list[Array]:
         world, camera, scene = self._world, self._world.rovers[self._name].camera, self._world.scene(index)
         poses = [world.world_T_camera(self._name, side, index) for side in ("left", "right")]
         radiances = [scene.render(camera, pose)[0] for pose in poses]
+        if self._dust:
+            radiances = list(map(through_dust, radiances, self._dust))
         wanted = metered_gain(radiances[0])
         gain = self._gain or wanted
         self._gain = gain * (wanted / gain) ** min(1 / (world.scenario.rate * AUTO_EXPOSURE_SECONDS), 1.0)

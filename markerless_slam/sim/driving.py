@@ -15,7 +15,7 @@ from markerless_slam.sim.terrain import Terrain
 
 RATE = 200
 TURN_RATE, PAN_RATE = 0.45, 0.6
-SCAN_AMPLITUDE, SCAN_SECONDS = 0.6, 16.0
+SCAN_AMPLITUDE, SCAN_METRES = 0.6, 8.0  # a rover that is driven faster scans faster too
 HEAD_TILT = 0.2
 WAYPOINT_SCATTER = 0.15
 WHEELBASE, TRACK = 0.82, 0.66
@@ -87,10 +87,10 @@ def _steer(plan: RoverPlan, scenario: Scenario, rng: np.random.Generator) -> tup
     return np.array(commands), watched, start
 
 
-def pan_angles(own: Drive, positions: Mapping[str, Array], rng: np.random.Generator) -> Array:
+def pan_angles(own: Drive, positions: Mapping[str, Array], speed: float, rng: np.random.Generator) -> Array:
     """Return the head's pan at each sample, given where every member is at each sample."""
     count = len(own.positions)
-    wanted = SCAN_AMPLITUDE * np.sin(math.tau * (np.arange(count) / RATE / SCAN_SECONDS + rng.random()))
+    wanted = SCAN_AMPLITUDE * np.sin(math.tau * (np.arange(count) / RATE * speed / SCAN_METRES + rng.random()))
     for name in sorted(filter(None, set(own.watched))):
         towards = own.rotations.inv().apply(positions[name] - own.positions)
         bearing = np.arctan2(towards[:, 1], towards[:, 0])

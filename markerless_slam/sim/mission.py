@@ -57,9 +57,11 @@ def _render(scenario: Scenario, seed: int, folder: Path) -> None:
     (folder / "truth").mkdir(parents=True)
     plain = msgspec.json.decode(msgspec.json.encode(world.team))
     (folder / "team.yaml").write_text(yaml.safe_dump(plain, default_flow_style=None, sort_keys=False))
-    Trajectory.of([(stamp_of(0), world.team_T_world * world.world_T_lander)]).save(folder / "truth" / "lander.tum")
-    for tag_id, team_T_tag in world.team_T_tags.items():
-        Trajectory.of([(stamp_of(0), team_T_tag)]).save(folder / "truth" / f"{landmark_name(tag_id)}.tum")
+    standing = {landmark_name(tag_id): pose for tag_id, pose in world.team_T_tags.items()}
+    if scenario.lander:
+        standing["lander"] = world.team_T_world * world.world_T_lander
+    for name, pose in standing.items():
+        Trajectory.of([(stamp_of(0), pose)]).save(folder / "truth" / f"{name}.tum")
     for name, rover in world.rovers.items():
         poses = [(stamp_of(i), world.team_T_world * rover.drive.world_T_body(i)) for i in frame_indices(world)]
         Trajectory.of(poses).save(folder / "truth" / f"{name}.tum")

@@ -19,6 +19,7 @@ from markerless_slam.sim import texture
 SUN_DISTANCE = 2000.0
 SHADOW_PIXELS = 320
 SUPERSAMPLING = 3
+NOWHERE = 0.0, 0.0, 0.0
 _SKIPPED = -2
 
 
@@ -32,11 +33,14 @@ class Light(NamedTuple):
 
 
 class Material(NamedTuple):
+    """`bare` is the x, y and radius of a disc that has no grain."""
+
     grain: float = 0.1
     texel: float = 0.008
     gloss: float = 0.4
     dust: float = 0.0
     dust_colour: Vector = (0.11, 0.125, 0.15)
+    bare: Vector = NOWHERE
 
 
 @dataclass(frozen=True)
@@ -168,13 +172,16 @@ def _darken(
 ) -> None:
     fx, fy, cx, cy = intrinsics
     height, width = blockers.shape
+    covered = np.empty(depths.shape[1], np.bool_)
     for row in range(depths.shape[0]):
         y = (row - cy) / fy
-        for column in range(depths.shape[1]):
+        for column in range(depths.shape[1]):  # with no branch, so that it compiles to vector instructions
             z = depths[row, column]
             u, v, distance = apply(matrix, (column - cx) * (1 / fx) * z, y * z, z)
-            if not (0 < u < (width - 1) * distance and 0 < v < (height - 1) * distance):
-                continue
+            covered[column] = (u > 0) & (u < (width - 1) * distance) & (v > 0) & (v < (height - 1) * distance)
+        for column in np.flatnonzero(covered) if covered.any() else np.empty(0, np.intp):
+            z = depths[row, column]
+            u, v, distance = apply(matrix, (column - cx) * (1 / fx) * z, y * z, z)
             u, v = u / distance, v / distance
             i, j = int(v), int(u)
             du, dv = u - j, v - i
@@ -201,22 +208,21 @@ def _shade_sky(
 
 
 @njit(inline="always")
-def _offset(corners: Array, face: int, corner: int, point: Vector) -> Vector:
-    return corners[face, corner, 0] - point[0], corners[face, corner, 1] - point[1], corners[face, corner, 2] - point[2]
+def _corner(corners: Array, face: int, corner: int) -> Vector:
+    return corners[face, corner, 0] + 0.0, corners[face, corner, 1] + 0.0, corners[face, corner, 2] + 0.0
 
 
 @njit(inline="always")
-def _normal_at(triangles: Array, normals: Array, face: int, point: Vector) -> Vector:
-    a, b, c = _offset(triangles, face, 0, point), _offset(triangles, face, 1, point), _offset(triangles, face, 2, point)
-    axis = normals[face, 0, 0] + 0.0, normals[face, 0, 1] + 0.0, normals[face, 0, 2] + 0.0
-    u, v, w = dot(cross(b, c), axis), dot(cross(c, a), axis), dot(cross(a, b), axis)
-    return _unit(
-        (
-            u * axis[0] + v * normals[face, 1, 0] + w * normals[face, 2, 0],
-            u * axis[1] + v * normals[face, 1, 1] + w * normals[face, 2, 1],
-            u * axis[2] + v * normals[face, 1, 2] + w * normals[face, 2, 2],
-        )
-    )
+def _blend_normals(blend: Array, triangles: Array, normals: Array, face: int) -> None:
+    """Fill in the affine map from a point on the face to its smooth normal, of any length."""
+    axis = _corner(normals, face, 0)
+    blend[:] = 0.0
+    for corner in range(3):
+        b, c = _corner(triangles, face, (corner + 1) % 3), _corner(triangles, face, (corner + 2) % 3)
+        weight = (*cross((b[0] - c[0], b[1] - c[1], b[2] - c[2]), axis), dot(cross(b, c), axis))
+        for row in range(3):
+            for column in range(4):
+                blend[row, column] += normals[face, corner, row] * weight[column]
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
@@ -233,43 +239,71 @@ def _shade_body(
     grain: Array,
     texture_focal: float,
 ) -> None:
+    """Shade a row at a time, in passes over the owner's pixels that compile to vector instructions."""
     depths, owners, faces, sunlit = buffers
     triangles, normals, colours = mesh
     fx, fy, cx, cy = intrinsics
     sun = apply(mesh_T_world, light.towards_sun[0], light.towards_sun[1], light.towards_sun[2], 0.0)
     up = apply(mesh_T_world, 0.0, 0.0, 1.0, 0.0)
+    eye = mesh_T_camera[0, 3], mesh_T_camera[1, 3], mesh_T_camera[2, 3]
+    width, blend, blended = depths.shape[1], np.empty((3, 4)), -1
+    columns, flat = np.empty(width, np.uint32), np.empty(width, np.bool_)
+    points, smooth = np.empty((3, width)), np.empty((3, width))
+    surface = np.empty((7, width), np.float32)
+    zs, us, vs, areas, upness, facing_sun, glint = (
+        surface[0],
+        surface[1],
+        surface[2],
+        surface[3],
+        surface[4],
+        surface[5],
+        surface[6],
+    )
     for row in range(depths.shape[0]):
-        y = (row - cy) / fy
-        for column in range(depths.shape[1]):
-            if owners[row, column] != owner:
-                continue
-            face, z, x = faces[row, column], depths[row, column], (column - cx) / fx
-            point = apply(mesh_T_camera, x * z, y * z, z)
-            view = _unit(apply(mesh_T_camera, -x, -y, -1.0, 0.0))
-            normal = _normal_at(triangles, normals, face, point)
+        count, y = 0, (row - cy) / fy
+        for column in range(width):
+            columns[count] = column
+            count += owners[row, column] == owner
+        if count == 0:
+            continue
+        for i in range(count):
+            face, z = faces[row, columns[i]], depths[row, columns[i]]
+            if face != blended:
+                _blend_normals(blend, triangles, normals, blended := face)
+            point = apply(mesh_T_camera, (columns[i] - cx) / fx * z, y * z, z)
+            points[0, i], points[1, i], points[2, i] = point
+            smooth[0, i], smooth[1, i], smooth[2, i] = apply(blend, point[0], point[1], point[2])
+            zs[i], flat[i] = z, normals[face, 0, 2] == normals[face, 1, 2]
+
+        for i in range(count):
+            point = points[0, i], points[1, i], points[2, i]
+            view = _unit((eye[0] - point[0], eye[1] - point[1], eye[2] - point[2]))
+            normal = _unit((smooth[0, i], smooth[1, i], smooth[2, i]))
             facing = dot(normal, view)
             # CAD faces are often wound the wrong way; a smooth normal may lean a little past the edge.
-            if facing < -0.02 and normals[face, 0, 2] == normals[face, 1, 2]:
-                normal = -normal[0], -normal[1], -normal[2]
+            side = -1.0 if (facing < -0.02) & flat[i] else 1.0
+            level = abs(normal[2]) > 0.6
+            us[i] = (point[1] if (not level) & (abs(normal[0]) > abs(normal[1])) else point[0]) / material.texel
+            vs[i] = (point[1] if level else point[2]) / material.texel
+            areas[i] = (zs[i] / (texture_focal * material.texel)) ** 2 / max(abs(facing), 0.02)
+            upness[i], facing_sun[i] = side * dot(normal, up), max(side * dot(normal, sun), 0.0)
+            glint[i] = max(side * dot(normal, _unit((view[0] + sun[0], view[1] + sun[1], view[2] + sun[2]))), 0.0)
 
-            if abs(normal[2]) > 0.6:
-                u, v = point[0] / material.texel, point[1] / material.texel
-            else:
-                u, v = point[1 if abs(normal[0]) > abs(normal[1]) else 0] / material.texel, point[2] / material.texel
-            detail = 0.5 * math.log2((z / (texture_focal * material.texel)) ** 2 / max(abs(facing), 0.02))
-            fine = texture.sample(grain, u, v, detail)
-            # A second, larger and turned copy keeps the ground from repeating.
-            coarse = texture.sample(grain, 0.11 * u + 0.13 * v, 0.11 * v - 0.13 * u, detail - 2.5)
-            brightness = max(1 + material.grain * (1.3 * fine + 0.7 * coarse), 0.1)
+        u, v, detail = us[:count], vs[:count], np.float32(0.5) * np.log2(areas[:count])
+        fine = texture.sample(grain, u, v, detail)
+        # A second, larger and turned copy keeps the ground from repeating.
+        a, b = np.float32(0.11), np.float32(0.13)
+        coarse = texture.sample(grain, a * u + b * v, a * v - b * u, detail - np.float32(2.5))
 
-            upness = dot(normal, up)
-            dust = min(max(material.dust * (0.8 + 0.5 * upness + 2.0 * coarse + fine), 0.0), 0.9)
-            direct = sunlit[row, column] * max(dot(normal, sun), 0.0)
-            highlight = 0.0
-            if material.gloss > 0 and direct > 0:
-                halfway = _unit((view[0] + sun[0], view[1] + sun[1], view[2] + sun[2]))
-                highlight = material.gloss * (1 - dust) * max(dot(normal, halfway), 0.0) ** 64
+        for i in range(count):
+            face, column = faces[row, columns[i]], columns[i]
+            x, y, radius = material.bare
+            is_bare = (points[0, i] - x) ** 2 + (points[1, i] - y) ** 2 < radius**2
+            brightness = 1.0 if is_bare else max(1 + material.grain * (1.3 * fine[i] + 0.7 * coarse[i]), 0.1)
+            dust = min(max(material.dust * (0.8 + 0.5 * upness[i] + 2.0 * coarse[i] + fine[i]), 0.0), 0.9)
+            direct = sunlit[row, column] * facing_sun[i]
+            highlight = material.gloss * (1 - dust) * np.float64(glint[i]) ** 64 if material.gloss > 0 else 0.0
             for channel in range(3):
                 albedo = colours[face, channel] * brightness * (1 - dust) + material.dust_colour[channel] * dust
-                ambient = 0.5 * (light.sky[channel] * (1 + upness) + light.ground[channel] * (1 - upness))
+                ambient = 0.5 * (light.sky[channel] * (1 + upness[i]) + light.ground[channel] * (1 - upness[i]))
                 radiance[row, column, channel] = albedo * ambient + (albedo + highlight) * direct * light.sun[channel]

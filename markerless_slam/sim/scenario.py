@@ -9,11 +9,13 @@ from markerless_slam.core.errors import InputError
 from markerless_slam.core.sections import Section
 from markerless_slam.core.team_file import TAG_FAMILIES, Name
 from markerless_slam.core.yaml_file import read_yaml
+from markerless_slam.sim.imaging import GLARE
 
 BUILT_IN = Path(__file__).parent / "scenarios"
 LANDER_TAGS, ROVER_TAGS = 8, 4
 Coordinate = Annotated[float, Meta(ge=-30, le=30)]
 Degrees = Annotated[float, Meta(ge=-360, le=360)]
+Share = Annotated[float, Meta(ge=0, le=1)]
 Pixels = Annotated[int, Meta(ge=120, le=4096)]
 
 
@@ -44,6 +46,12 @@ class TagPost(Section, frozen=True):
     surveyed: bool = False
 
 
+class Patch(Section, frozen=True):
+    x: Coordinate
+    y: Coordinate
+    radius: Annotated[float, Meta(gt=0, le=60)]
+
+
 class Scenario(Section, frozen=True):
     """The lander stands at the origin. Each `day` finds the same site, with other scatter in driving and sensors."""
 
@@ -57,6 +65,10 @@ class Scenario(Section, frozen=True):
     sun_bearing: Degrees | None = None
     day: Annotated[int, Meta(ge=1)] = 1
     tags: tuple[TagPost, ...] = ()
+    lander: bool = True
+    glare: Share = GLARE
+    lens_dust: Share = 0.0
+    bare_ground: Patch | None = None
 
     def __post_init__(self) -> None:
         taken = LANDER_TAGS + ROVER_TAGS * len(self.rovers)
@@ -67,8 +79,12 @@ class Scenario(Section, frozen=True):
             raise ValueError("no rover may be named lander or truth")
         for name, plan in self.rovers.items():
             for waypoint in plan.route:
-                if waypoint.watch not in {None, "lander", *self.rovers} - {name}:
+                if waypoint.watch not in {None, *self.members} - {name}:
                     raise ValueError(f"{name} is to watch {waypoint.watch}, which is no other member")
+
+    @property
+    def members(self) -> list[str]:
+        return ["lander"] * self.lander + list(self.rovers)
 
     @classmethod
     def load(cls, name_or_file: str) -> "Scenario":

@@ -6,7 +6,8 @@ from scipy.spatial import KDTree
 
 from markerless_slam.core.geometry import Array
 from markerless_slam.core.mesh import Mesh
-from markerless_slam.sim.renderer import Body, Light, Material, Shadow
+from markerless_slam.core.raster import Vector
+from markerless_slam.sim.renderer import NOWHERE, Body, Light, Material, Shadow
 
 HALF_SIZE = 32.0
 CELL = 0.5
@@ -18,13 +19,15 @@ CLEARANCE = 0.7
 
 
 class Terrain:
-    def __init__(self, rng: np.random.Generator) -> None:
+    """`bare` is the x, y and radius of a disc with no rocks."""
+
+    def __init__(self, rng: np.random.Generator, bare: Vector = NOWHERE) -> None:
         wavelengths = np.geomspace(3.0, 50.0, 14)
         headings = rng.uniform(0, 2 * np.pi, len(wavelengths))
         self._waves = 2 * np.pi / wavelengths * np.array([np.cos(headings), np.sin(headings)])
         self._amplitudes = 0.0028 * wavelengths * rng.uniform(0.5, 1.5, len(wavelengths))
         self._phases = rng.uniform(0, 2 * np.pi, len(wavelengths))
-        self._rng = rng
+        self._rng, self.bare = rng, bare
 
     def height(self, xy: Array) -> Array:
         rolling = np.sin(xy @ self._waves + self._phases) @ self._amplitudes
@@ -60,6 +63,7 @@ class Terrain:
         radii = np.minimum(0.035 * (1 + rng.pareto(1.7, ROCKS)), 0.5)
         room = KDTree(keep_clear).query(xy)[0] if len(keep_clear) else np.inf
         allowed = (radii < DRIVABLE_ROCK) | (room > CLEARANCE + 1.5 * radii)
+        allowed &= np.linalg.norm(xy - self.bare[:2], axis=1) >= self.bare[2]
         meshes = []
         for subdivisions, chosen in ((0, allowed & (radii < 0.08)), (1, allowed & (radii >= 0.08))):
             ball = trimesh.creation.icosphere(subdivisions)
@@ -73,8 +77,10 @@ class Terrain:
         return meshes
 
 
-def lit_ground(mesh: Mesh, light: Light, texel: float = 0.008, shadow_pixels: int = 4096) -> tuple[Body, Shadow]:
+def lit_ground(
+    mesh: Mesh, light: Light, texel: float = 0.008, shadow_pixels: int = 4096, bare: Vector = NOWHERE
+) -> tuple[Body, Shadow]:
     """Return the terrain's mesh as a scene's ground."""
-    body = Body(mesh, material=Material(grain=1.0, texel=texel, gloss=0.0))
+    body = Body(mesh, material=Material(grain=1.0, texel=texel, gloss=0.0, bare=bare))
     width = 2.4 * HALF_SIZE
     return body, Shadow.cast(body, light, np.zeros(3), (width, width * light.towards_sun[2] + 4), shadow_pixels)

@@ -1,7 +1,5 @@
 """Procedural surface grain, stored with its mipmaps."""
 
-import math
-
 import cv2
 import numpy as np
 from numba import njit
@@ -11,7 +9,6 @@ from markerless_slam.core.geometry import Array
 SIZE_BITS = 12
 SIZE = 1 << SIZE_BITS
 LEVELS = 10
-_OFFSETS = tuple(sum((SIZE >> finer) ** 2 for finer in range(level)) for level in range(LEVELS))
 
 
 def fractal_noise(rng: np.random.Generator, size: int, octaves: int, falloff: float = 1.0) -> Array:
@@ -38,26 +35,45 @@ def gravel(rng: np.random.Generator) -> Array:
     return np.concatenate([level.ravel() for level in levels])
 
 
-@njit(inline="always")
-def _bilinear(texture: Array, u: float, v: float, level: int) -> float:
-    bits = SIZE_BITS - level
-    wrap = (1 << bits) - 1
-    u, v = u / (1 << level) - 0.5, v / (1 << level) - 0.5
-    column, row = math.floor(u), math.floor(v)
-    du, dv = u - column, v - row
-    upper, lower = _OFFSETS[level] + ((row & wrap) << bits), _OFFSETS[level] + (((row + 1) & wrap) << bits)
-    left, right = column & wrap, (column + 1) & wrap
-    above = texture[upper + left] * (1 - du) + texture[upper + right] * du
-    below = texture[lower + left] * (1 - du) + texture[lower + right] * du
-    return above + (below - above) * dv
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def sample(texture: Array, us: Array, vs: Array, details: Array) -> Array:
+    """Return the grain, about -1 to 1, at texels (u, v) for pixels 2**detail texels wide. All are float32."""
+    details = np.minimum(np.maximum(details, np.float32(0)), np.float32(LEVELS - 1.001))
+    levels = details.astype(np.int32)
+    values = _bilinear(texture, us, vs, levels)
+    if details.any():
+        coarser = _bilinear(texture, us, vs, levels + np.int32(1))
+        values += (coarser - values) * (details - levels.astype(np.float32))
+    return values / np.float32(128) - np.float32(1)
 
 
 @njit(inline="always")
-def sample(texture: Array, u: float, v: float, detail: float) -> float:
-    """Return the grain, about -1 to 1, at texel (u, v) for a pixel 2**detail texels wide."""
-    detail = min(max(detail, 0.0), LEVELS - 1.001)
-    level = int(detail)
-    value = _bilinear(texture, u, v, level)
-    if detail > level:
-        value += (_bilinear(texture, u, v, level + 1) - value) * (detail - level)
-    return value / 128 - 1
+def _bilinear(texture: Array, us: Array, vs: Array, levels: Array) -> Array:
+    """The arithmetic stands apart from the look-ups, so that it compiles to vector instructions."""
+    count = len(us)
+    places, shares = np.empty((4, count), np.uint32), np.empty((2, count), np.float32)
+    for i in range(count):
+        bits = np.int32(SIZE_BITS - levels[i])
+        side = np.int32(1 << bits)
+        wrap, scale = np.int32(side - 1), np.float32(side) / np.float32(SIZE)
+        u, v = us[i] * scale - np.float32(0.5), vs[i] * scale - np.float32(0.5)
+        column, row = np.int32(np.floor(u)), np.int32(np.floor(v))
+        shares[0, i], shares[1, i] = u - np.floor(u), v - np.floor(v)
+        start = np.uint32(SIZE * SIZE - side * side) // np.uint32(3) * 4
+        upper, lower = start + ((row & wrap) << bits), start + (((row + 1) & wrap) << bits)
+        left, right = column & wrap, (column + 1) & wrap
+        places[0, i], places[1, i], places[2, i], places[3, i] = (
+            upper + left,
+            upper + right,
+            lower + left,
+            lower + right,
+        )
+    texels, values = np.empty((4, count), np.uint8), np.empty(count, np.float32)
+    for corner in range(4):
+        for i in range(count):
+            texels[corner, i] = texture[places[corner, i]]
+    for i in range(count):
+        du, rest = shares[0, i], np.float32(1) - shares[0, i]
+        above, below = texels[0, i] * rest + texels[1, i] * du, texels[2, i] * rest + texels[3, i] * du
+        values[i] = above + (below - above) * shares[1, i]
+    return values
