@@ -13,6 +13,7 @@ PARTS_BY_MODULE = {
     "live": "real_time real_time_large live_accuracy",
     "live_radio": "lossy_radio",
     "publishing": "publishing",
+    "picture": "picture",
     "mrclam": "mrclam mrclam_errors mrclam_damaged",
     "recordings": "bags reading",
     "tag_arrays": "tag_ranges tag_survey",
