@@ -26,6 +26,7 @@ from markerless_slam.recordings.recording import Truth
 from markerless_slam.results.outcome import Outcome
 from markerless_slam.results.publish import publish
 from markerless_slam.robot.back_end import BackEnd
+from markerless_slam.robot.placing import members_at
 from markerless_slam.robot.replay import Robot
 from markerless_slam.robot.units import INPUTS, front_units
 from markerless_slam.team.journal import FILE_NAME, Journal
@@ -119,12 +120,9 @@ class Pipeline:
     def teammates(self) -> dict[str, Pose3]:
         """Return team_T_body of each other member that is tied to this robot, where it was last heard of."""
         graph, own = self._back_end.graph, self._back_end.run.robot
-        here, others = graph.latest(own), {name: graph.latest(name) for name in graph.team.members if name != own}
-        return {
-            name: graph.team_T_body(at)
-            for name, at in others.items()
-            if here and at and graph.is_placed(at.node) and graph.solver.connected(here.node, at.node)
-        }
+        if (here := graph.latest(own)) is None or not graph.is_placed(here.node):
+            return {}
+        return {name: pose for name, pose in members_at(graph, here.node).items() if name != own}
 
     def trajectory(self, robot: str | None = None) -> Trajectory:
         """Return the smoothed track of this robot, or of a teammate."""

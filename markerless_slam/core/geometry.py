@@ -8,7 +8,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import gtsam
 import numpy as np
 from gtsam import Pose3, Rot3
 from msgspec import Struct
@@ -101,6 +100,11 @@ def from_matrix(matrix: Array) -> Pose3:
     return Pose3(Rot3.ClosestTo(np.array(matrix[:3, :3], dtype=float)), np.array(matrix[:3, 3], dtype=float))
 
 
+def from_opencv(turn: Array, shift: Array) -> Pose3:
+    """Read the `rvec` and `tvec` of OpenCV's PnP solvers."""
+    return Pose3(Rot3.Expmap(turn.ravel()), shift.ravel())
+
+
 def interpolate(start: Pose3, end: Pose3, fraction: float) -> Pose3:
     return start * Pose3.Expmap(fraction * Pose3.Logmap(start.between(end)))
 
@@ -137,8 +141,9 @@ def levelled(world_T_body: Pose3) -> Pose3:
     return Pose3(world_R_body * level_rotation(world_R_body.unrotate(UP)).inverse(), world_T_body.translation())
 
 
-def align_points(points_in_a: Array, points_in_b: Array) -> Pose3:
-    """Return the a_T_b that brings the points closest, by least squares."""
-    centre_a, centre_b = points_in_a.mean(0), points_in_b.mean(0)
-    rotation = gtsam.Rot3.ClosestTo((points_in_a - centre_a).T @ (points_in_b - centre_b))
+def align_points(points_in_a: Array, points_in_b: Array, weights: Array | None = None) -> Pose3:
+    """Return the a_T_b that brings the points closest, by weighted least squares."""
+    weights = np.ones(len(points_in_a)) if weights is None else weights
+    centre_a, centre_b = (np.average(points, 0, weights) for points in (points_in_a, points_in_b))
+    rotation = Rot3.ClosestTo((points_in_a - centre_a).T @ ((points_in_b - centre_b) * weights[:, None]))
     return Pose3(rotation, centre_a - rotation.rotate(centre_b))

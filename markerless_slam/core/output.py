@@ -1,5 +1,6 @@
-"""The folder that a command writes to."""
+"""Where a command's output goes: its folder, the cache and the terminal."""
 
+import os
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -17,6 +18,15 @@ def choose_output(given: Path | None, command: str, force: bool = False) -> Path
     if folder.exists() and any(folder.iterdir()) and not force:
         raise InputError(f"{folder}: is not empty; choose another --out, or add --force to write over it")
     return folder
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "markerless_slam"
+
+
+def printable(line: str) -> str:
+    """A name from a bag or a teammate must not steer the terminal."""
+    return "".join(letter if letter.isprintable() else "?" for letter in line)
 
 
 @contextmanager

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from gtsam import Pose3, Rot3
+from gtsam import Pose3
 from numba import njit
 
 from markerless_slam.core.camera import Camera, point_jacobian
-from markerless_slam.core.geometry import Array, UncertainPose, transform
+from markerless_slam.core.geometry import Array, UncertainPose, from_opencv, transform
 
 PATCH = 5  # pixels on each side of the centre
 LEAST_CORRELATION = 0.6
@@ -127,7 +127,7 @@ def consensus_pose(camera: Camera, points: Array, pixels: Array, least_inliers: 
     # OpenCV ends with an algebraic fit to the consensus, which far points throw off by centimetres.
     rows = consensus.ravel().astype(int)
     turn, shift = cv2.solvePnPRefineLM(points[rows], pixels[rows], camera.matrix, np.zeros(4), turn, shift)
-    return Pose3(Rot3.Expmap(turn.ravel()), shift.ravel()), np.isin(np.arange(len(points)), rows)
+    return from_opencv(turn, shift), np.isin(np.arange(len(points)), rows)
 
 
 def fit_motion(

@@ -1,6 +1,7 @@
 """Whether the IMU and the wheels tell of the motion that the cameras see."""
 
 from collections import deque
+from collections.abc import Iterator
 
 import numpy as np
 from gtsam import Rot3
@@ -27,7 +28,7 @@ class MotionCheck:
         self._readings: dict[type, deque[Array]] = {Imu: deque(maxlen=4000), Wheels: deque(maxlen=1000)}
         # Rows of what vision saw in a burst, beside what the sensor made of it.
         self._compared: dict[type, list[Array]] = {Imu: [], Wheels: []}
-        self._force, self._forces = np.zeros(4), 0
+        self._total_force, self._forces = 0.0, 0
 
     def add(self, measurement: Measurement) -> None:
         if isinstance(measurement, StereoFrame):
@@ -37,12 +38,12 @@ class MotionCheck:
         elif np.isfinite(measurement.acceleration).all():
             rotate = measurement.body_T_imu.rotation().rotate
             self._readings[Imu].append(np.array([measurement.stamp, *rotate(measurement.angular_velocity)]))
-            self._force += [*rotate(measurement.acceleration), np.linalg.norm(measurement.acceleration)]
+            self._total_force += float(np.linalg.norm(measurement.acceleration))
             self._forces += 1
 
     def problems(self, trust_vision: bool) -> list[Problem]:
-        found = [self._of_gravity(), *((self._of_gyroscope(), self._of_wheels()) if trust_vision else ())]
-        return [Problem(self._robot, *each) for each in found if each]
+        by_vision = [*self._of_gyroscope(), *self._of_wheels()] if trust_vision else []
+        return [*self._of_gravity(), *by_vision]
 
     def _follow(self, frame: StereoFrame) -> None:
         if self._odometry is None and frame.stamp >= self._due:
@@ -65,49 +66,44 @@ class MotionCheck:
             if len(rows) > 1 and np.isfinite(rows).all():
                 self._compared[kind].append(np.array([seen, np.mean(rows, 0) * (last.stamp - first.stamp)]))
 
-    def _of_gravity(self) -> tuple[str, dict[str, str]] | None:
+    def _of_gravity(self) -> Iterator[Problem]:
         if not self._forces:
-            return None
-        size = self._force[3] / self._forces
+            return
+        size = self._total_force / self._forces
+        reads = f"the accelerometer reads {size:.2f} on average"
         if 0.8 < size < 1.3:
-            return f"the accelerometer reads {size:.2f} on average, so it is in g", {
-                "calibration.acceleration_unit": "g"
-            }
-        if not 0.8 < size / GRAVITY < 1.5:
-            return f"the accelerometer reads {size:.2f} on average, where it must feel gravity's {GRAVITY}", {}
-        return None
+            yield Problem(self._robot, f"{reads}, so it is in g", {"calibration.acceleration_unit": "g"})
+        elif not 0.8 < size / GRAVITY < 1.5:
+            yield Problem(self._robot, f"{reads}, where it must feel gravity's {GRAVITY}")
 
-    def _of_gyroscope(self) -> tuple[str, dict[str, str]] | None:
+    def _of_gyroscope(self) -> Iterator[Problem]:
         seen, felt = np.linalg.norm(np.reshape(self._compared[Imu], (-1, 2, 3)), axis=2).sum(0)
+        ratio, degrees = _disagreement(self._compared[Imu], CLEAR_RADIANS)
         if felt > 15 * seen and felt > CLEAR_RADIANS * len(self._compared[Imu]):
             text = f"the gyroscope turns {felt / (seen + 1e-9):.0f} times as far as the cameras, so it is in degrees"
-            return text, {"calibration.rate_unit": "deg/s"}
-        if (clear := _disagreement(self._compared[Imu], CLEAR_RADIANS)) is None:
-            return None
-        if not 0.5 < clear[0] < 2:
-            return f"the gyroscope turns {clear[0]:.2g} times as far as the cameras; see to its unit and stamps", {}
-        if clear[1] > WORST_DEGREES:
-            return (
-                f"the gyroscope's axis of turning is {clear[1]:.0f} degrees from the cameras'; see to their frames",
-                {},
-            )
-        return None
+            yield Problem(self._robot, text, {"calibration.rate_unit": "deg/s"})
+        elif not 0.5 < ratio < 2:
+            text = f"the gyroscope turns {ratio:.2g} times as far as the cameras; see to its unit and stamps"
+            yield Problem(self._robot, text)
+        elif degrees > WORST_DEGREES:
+            text = f"the gyroscope's axis of turning is {degrees:.0f} degrees from the cameras'; see to their frames"
+            yield Problem(self._robot, text)
 
-    def _of_wheels(self) -> tuple[str, dict[str, str]] | None:
-        if (clear := _disagreement(self._compared[Wheels], CLEAR_METRES)) is None:
-            return None
-        if not 0.75 < clear[0] < 1.5:  # wheels slip
-            return f"the wheels go {clear[0]:.2g} times as far as the cameras; their twist or the baseline is wrong", {}
-        if clear[1] > WORST_DEGREES:
-            return f"wheels and cameras move {clear[1]:.0f} degrees apart; the camera's frame must be optical", {}
-        return None
+    def _of_wheels(self) -> Iterator[Problem]:
+        ratio, degrees = _disagreement(self._compared[Wheels], CLEAR_METRES)
+        if not 0.75 < ratio < 1.5:  # wheels slip
+            text = f"the wheels go {ratio:.2g} times as far as the cameras; their twist or the baseline is wrong"
+            yield Problem(self._robot, text)
+        elif degrees > WORST_DEGREES:
+            text = f"wheels and cameras move {degrees:.0f} degrees apart; the camera's frame must be optical"
+            yield Problem(self._robot, text)
 
 
-def _disagreement(compared: list[Array], least: float) -> tuple[float, float] | None:
-    """Return the median ratio of lengths and angle in degrees, over the bursts with clear motion."""
+def _disagreement(compared: list[Array], least: float) -> tuple[float, float]:
+    """Return the median ratio of lengths and angle in degrees, over the bursts with clear motion. Few show no fault."""
     clear = [pair for pair in compared if np.linalg.norm(pair[0]) > least]
     if len(clear) < 3:
-        return None
+        return 1.0, 0.0
     seen, told = np.transpose(clear, (1, 0, 2))
     angles = np.arctan2(np.linalg.norm(np.cross(seen, told), axis=1), (seen * told).sum(1))
     ratios = np.linalg.norm(told, axis=1) / np.linalg.norm(seen, axis=1)

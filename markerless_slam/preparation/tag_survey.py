@@ -14,13 +14,14 @@ from gtsam.noiseModel import Diagonal, Isotropic, Robust, mEstimator
 from markerless_slam.core.camera import Camera
 from markerless_slam.core.errors import InputError
 from markerless_slam.core.geometry import Array, angle, from_xyz_rpy, length, transform
-from markerless_slam.core.measurements import Imu, Measurement, StereoFrame
+from markerless_slam.core.measurements import Measurement, StereoFrame
 from markerless_slam.core.messages import LocalPose
 from markerless_slam.core.sightings import pixel_jacobian
 from markerless_slam.core.team_file import ImuNoise, TagMount
 from markerless_slam.markerless.estimator import Estimator
 from markerless_slam.odometry.odometry import Odometry
 from markerless_slam.preparation.tag_check import shapes_in
+from markerless_slam.robot.units import OdometryUnit
 from markerless_slam.tags.detector import TagDetector
 from markerless_slam.tags.stereo import StereoTag, measure_tags
 from markerless_slam.tags.tags import CORNER_SIGMA, CORNERS, WORST_CORNER_ERROR, fit_array
@@ -28,6 +29,7 @@ from markerless_slam.tags.tags import CORNER_SIGMA, CORNERS, WORST_CORNER_ERROR,
 VIEW_METRES, VIEW_RADIANS = 0.1, 0.1  # a view counts once the camera has moved so far
 LEAST_VIEWS = 3
 SHAPE_EVERY = 5  # views
+MOST_COMPARED = 100  # poses, each with all others
 STEP_SIGMAS = np.repeat([0.001, 0.002], 3)
 
 
@@ -79,12 +81,11 @@ def survey_tags(
 def _walk(
     measurements: Iterable[Measurement], detector: TagDetector, ids: Collection[int], estimator: Estimator | None
 ) -> list[_View]:
-    odometry, views = Odometry(ImuNoise()), list[_View]()
+    odometry, views = OdometryUnit(Odometry(ImuNoise()), mobile_types=()), list[_View]()
     for frame in measurements:
-        if not isinstance(frame, StereoFrame):
-            odometry.add_imu(frame) if isinstance(frame, Imu) else odometry.add_wheels(frame)
-            continue
-        for pose in (each for each in odometry.track(frame) if isinstance(each, LocalPose)):
+        for pose in odometry.handle(frame):
+            if not (isinstance(frame, StereoFrame) and isinstance(pose, LocalPose)):
+                continue
             odom_T_camera = pose.odom_T_body.pose * frame.body_T_camera
             moved = views[-1].odom_T_camera.between(odom_T_camera) if views else None
             if moved is None or length(moved) > VIEW_METRES or angle(moved) > VIEW_RADIANS:
@@ -162,4 +163,5 @@ def _place_shape(views: list[_View], values: gtsam.Values) -> Pose3:
 
 def _most_central(poses: list[Pose3]) -> Pose3:
     """A few may be flipped, or of another robot."""
-    return min(poses, key=lambda pose: sum(np.linalg.norm(Pose3.Logmap(pose.between(other))) for other in poses))
+    sample = poses[:: len(poses) // MOST_COMPARED + 1]
+    return min(sample, key=lambda pose: sum(np.linalg.norm(Pose3.Logmap(pose.between(other))) for other in sample))

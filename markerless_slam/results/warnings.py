@@ -1,5 +1,6 @@
 """What a reader must know before trusting a result."""
 
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -111,12 +112,8 @@ def _landmark_warnings(outcome: Outcome) -> Iterator[str]:
     graph, tilts = outcome.graph, defaultdict[str, list[float]](list)
     for (run, _), fact in graph.measurements.items():
         if isinstance(fact, Sighting) and fact.oriented and fact.target in graph.surveyed:
-            track = graph.tracks.get(run)
-            if (
-                track
-                and (at := track.anchor(fact.stamp))
-                and (step := track.steps[track.nodes.index(at.node)]).tilt_sigma
-            ):
+            at = graph.anchor(run, fact.stamp)
+            if at and (step := graph.tracks[run].steps[bisect_left(graph.tracks[run].nodes, at.node)]).tilt_sigma:
                 felt = (at.node_T_body.pose * fact.body_T_target.pose).rotation().unrotate(step.up)
                 stated = graph.surveyed[fact.target].rotation().unrotate(UP)
                 tilts[fact.target].append(float(np.arccos(np.clip(felt @ stated, -1, 1))))

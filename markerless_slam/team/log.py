@@ -23,9 +23,3 @@ class Log:
 
     def spans(self, run: Run) -> Spans:
         return self.held.get(run) or Spans()
-
-    def count(self, run: Run) -> int:
-        return len(self.rows.get(run, ()))
-
-    def counts(self) -> list[tuple[Run, int]]:
-        return [(run, len(rows)) for run, rows in self.rows.items()]

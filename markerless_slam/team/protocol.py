@@ -36,7 +36,7 @@ class Peer:
     Each record is returned once, in any order. `team` grows as robots join.
     """
 
-    def __init__(self, run: Run, team: Team, journal: Journal, bytes_per_second: float | None = None) -> None:
+    def __init__(self, run: Run, team: Team, journal: Journal) -> None:
         self.run, self.team, self.log, self.journal = run, team, Log(), journal
         self.dropped: Counter[str] = Counter()  # by cause
         self._channel, self._catch_up, self._blobs = Channel(team.name), CatchUp(run, self.log), WantedBlobs()
@@ -44,7 +44,7 @@ class Peer:
         self._earlier: set[Run] = set()  # a saved map may hold robots that are not in the team
         self._sequels: list[Sequel] = []  # this robot's
         self._introductions: dict[str, Packet] = {}
-        self._bytes_per_second = self._allowance = bytes_per_second or team.catch_up_bytes_per_second
+        self._allowance = team.catch_up_bytes_per_second
         self._relayed: Counter[Run] = Counter()  # runs that were asked for lately, and for how many more ticks
         self._deferred: deque[RecordsWanted] = deque(maxlen=MOST_DEFERRED)  # requests that came past the cap
         self._greetings = self._turn = 0
@@ -81,7 +81,7 @@ class Peer:
     def tick(self) -> list[Packet]:
         self._taken.clear()
         self._sent.clear()
-        self._allowance = min(self._allowance, 0) + self._bytes_per_second
+        self._allowance = min(self._allowance, 0) + self.team.catch_up_bytes_per_second
         self._catch_up.tick()
         deferred = [self._deferred.popleft() for _ in range(len(self._deferred))]
         answers = [packet for wanted in deferred for packet in self._answer(wanted)]

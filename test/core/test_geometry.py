@@ -78,6 +78,13 @@ def test_alignment_recovers_a_pose_even_from_flat_points(thickness):
         assert close(align_points(transform(pose, points), points), pose, 1e-6, 1e-6)
 
 
+def test_a_point_of_no_weight_does_not_move_the_alignment():
+    rng = np.random.default_rng(0)
+    pose, points = random_pose(rng), rng.normal(size=(20, 3))
+    moved = transform(pose, points) + 50 * np.eye(20, 1)
+    assert close(align_points(moved, points, np.arange(20.0)), pose, 1e-6, 1e-6)
+
+
 def test_raster_gives_the_depth_of_a_plane_that_passes_behind_the_camera():
     floor = Mesh.flat(np.array([[[-500.0, 1, -5], [500, 1, -5], [0, 1, 5000]]]), (1, 1, 1))
     depth = Raster(CAMERA).draw(floor, Pose3()).depth

@@ -193,7 +193,7 @@ def test_a_robot_that_the_others_files_lack_joins_and_is_remembered_after_it_lea
     radio.hears = lambda *pair: "z" not in pair
     radio.switch_on(late := peer("c", team_of("abc")))
     radio.wait(15)
-    assert late.log.count(Run("z", "test")) > 10
+    assert late.log.spans(Run("z", "test")).size > 10
     assert late.team.robots == ["a", "b", "c", "z"]
     assert not any(each.dropped for each in (late, radio.peers["a"]))
     assert read_journals([tmp_path / "a.db"])[0].robots == late.team.robots

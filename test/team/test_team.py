@@ -57,7 +57,7 @@ def test_strangers_and_noise_are_dropped():
     listener, rng = peer("a"), np.random.default_rng(0)
     assert listener.receive(peer("z", Team.of_robots(["z"])).publish(fact(0))[1].data) == []
     assert all(listener.receive(bytes([rng.integers(3)]) + rng.bytes(rng.integers(40))) == [] for _ in range(500))
-    assert listener.log.counts() == []
+    assert listener.log.held == {}
     assert sum(listener.dropped.values()) == 501
 
 
