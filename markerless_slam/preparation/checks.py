@@ -8,6 +8,7 @@ from markerless_slam.core.errors import InputError
 from markerless_slam.core.measurements import Measurement, StereoFrame
 from markerless_slam.core.progress import progress
 from markerless_slam.core.sightings import Pace
+from markerless_slam.core.team_file import Team
 from markerless_slam.markerless.model import Model
 from markerless_slam.preparation.motion_check import MotionCheck
 from markerless_slam.preparation.problem import Problem
@@ -35,6 +36,7 @@ def examine(recording: Recording, duration: float, look: Callable[[StereoFrame],
     for kind in recording.team.types.values():
         if kind.model:
             Model.load(kind.model)
+    findings.problems += _unseen_members(recording.team)
     for robot in recording.streams:
         try:
             findings.problems += _examine_robot(recording, robot, duration, findings, look)
@@ -43,6 +45,13 @@ def examine(recording: Recording, duration: float, look: Callable[[StereoFrame],
     if not any(problem.remedy.keys() & {"topics.left_image"} for problem in findings.problems):
         findings.problems += findings.tags.problems()
     return findings
+
+
+def _unseen_members(team: Team) -> Iterator[Problem]:
+    for name, member in team.members.items():
+        if (kind := team.type_of(name)).static and not (kind.model or member.tag_ids):
+            loss = ", so no robot would be placed in the team frame" if name == team.reference else ""
+            yield Problem(name, f"has neither tag_ids nor a type with a model, and cannot be seen{loss}")
 
 
 def _examine_robot(

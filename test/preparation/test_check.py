@@ -14,11 +14,12 @@ from helpers import close
 from markerless_slam.cli.main import main
 from markerless_slam.core.camera import Camera
 from markerless_slam.core.measurements import Imu, StereoFrame, Wheels
-from markerless_slam.core.team_file import Team
+from markerless_slam.core.team_file import Member, MemberType, Team
 from markerless_slam.preparation.checks import examine, first_seconds
 from markerless_slam.preparation.tag_check import TagCheck
 from markerless_slam.preparation.tag_survey import survey_tags
 from markerless_slam.recordings.inputs import open_recording
+from markerless_slam.recordings.recording import Recording, Truth
 from markerless_slam.tags.detector import TagDetector
 
 CAMODOCAL = """%YAML:1.0
@@ -72,6 +73,14 @@ def test_a_sound_robot_passes(scout, recording):
 def test_a_fault_is_named(kind, change, finding, scout, recording):
     (found,) = problems(changed(scout, kind, change), recording)
     assert finding in found
+
+
+def test_a_static_member_that_nobody_can_see_is_found():
+    types = {"rover": MemberType(), "lander": MemberType(static=True)}
+    team = Team({"scout": Member("rover"), "base": Member("lander")}, types, reference="base")
+    (problem,) = examine(Recording(team, {}, 0, Truth()), 1).problems
+    assert str(problem).startswith("base: has neither tag_ids nor a type with a model")
+    assert "no robot would be placed" in problem.text
 
 
 def test_check_finds_and_init_mends_swapped_cameras_and_an_imus_units(scout, tmp_path, capsys):
