@@ -5,13 +5,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from markerless_slam.core.output import printable
 from markerless_slam.core.records import Run
 from markerless_slam.recordings.recording import Truth
 from markerless_slam.results.exports import write_exports
 from markerless_slam.results.files import REPORT, SUMMARY, staged
 from markerless_slam.results.metrics import summarise
 from markerless_slam.results.outcome import Outcome
-from markerless_slam.results.report import report_page
+from markerless_slam.results.report import report_page, verdict
 from markerless_slam.results.table import as_text, table
 
 
@@ -42,12 +43,9 @@ def publish(
         write_exports(stage, outcome, vertex_id)
         (stage / SUMMARY).write_text(json.dumps(summary, indent=2) + "\n")
         (stage / REPORT).write_text(page, "utf-8", errors="replace")
-    lines = [title, *as_text(rows).split("\n"), *(f"warning: {warning}" for warning in summary["warnings"])]
+    loops = f"Loops closed: {sum(summary['loops'].values())}."
+    lines = [title, *as_text(rows).split("\n"), f"{verdict(outcome, summary)['text']} {loops}"]
+    lines += [f"warning: {warning}" for warning in summary["warnings"]]
     if summary["team_rmse_m"] is not None and not baseline:
         lines.append(f"team RMSE: {summary['team_rmse_m']:.3f} m (alignment: {summary['alignment']})")
-    return "\n".join(map(_printable, [*lines, f"report: {folder / REPORT}"]))
-
-
-def _printable(line: str) -> str:
-    """A name from a bag must not steer the terminal."""
-    return "".join(letter if letter.isprintable() else "?" for letter in line)
+    return "\n".join(map(printable, [*lines, f"report: {folder / REPORT}"]))

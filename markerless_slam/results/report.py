@@ -57,7 +57,7 @@ def report_page(
     environment.filters["distance"] = _distance
     return environment.from_string((Path(__file__).parent / "report.html").read_text("utf-8")).render(
         title=title,
-        verdict=_verdict(outcome, summary),
+        verdict=verdict(outcome, summary),
         summary=summary,
         table=table,
         plots=plots,
@@ -71,7 +71,7 @@ def report_page(
     )
 
 
-def _verdict(outcome: Outcome, summary: dict[str, Any]) -> dict[str, str]:
+def verdict(outcome: Outcome, summary: dict[str, Any]) -> dict[str, str]:
     """The level says whether the run held together. How small an error must be is for the reader to say."""
     robots = outcome.graph.team.robots
     if apart := [name for name in robots if not summary["robots"].get(name, {}).get("in_team_frame")]:

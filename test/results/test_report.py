@@ -117,6 +117,7 @@ def test_names_stay_text_in_the_report(browse, marked_up):
 def test_names_are_no_formulas_and_do_not_steer_the_terminal(marked_up):
     folder, printed = marked_up
     assert "\x1b" not in printed
+    assert "The whole track lies in one map, 0.0 mm from the truth. Loops closed: 0." in printed.splitlines()
     for delimiter in ",;":
         with (folder / "sightings.csv").open() as file:
             rows = list(csv.reader(file, delimiter=delimiter))
