@@ -12,11 +12,11 @@ from typing import Any
 
 from markerless_slam.core.errors import InputError
 from markerless_slam.core.measurements import Imu, Measurement, StereoFrame, Wheels
-from markerless_slam.core.team_file import Team, Topics
+from markerless_slam.core.team_file import Team
 from markerless_slam.recordings import ownership
 from markerless_slam.recordings.ordering import PATIENCE, in_order
 from markerless_slam.recordings.recording import Recording, Truth
-from markerless_slam.recordings.sensors import STEREO_TOLERANCE, SensorDecoder, topic_roles
+from markerless_slam.recordings.sensors import STEREO_TOLERANCE, SensorDecoder, is_optional, topic_roles
 from markerless_slam.recordings.storage.base import BagFile
 from markerless_slam.recordings.storage.files import messages_on, open_bags
 from markerless_slam.recordings.transforms import child_of, stamp_of
@@ -86,11 +86,9 @@ class _RobotBags:
         self.seconds = sum(file.end - file.start for file in files if file.counts[self._sensors.get("left_image", "")])
 
     def require_named_topics(self) -> None:
-        """IMU and wheels are optional, but one whose topic the team file changes is meant to be there."""
         topics = self._team.members[self._robot].topics
         for topic, role in self._wanted.items():
-            named = role in ("imu", "wheels") and getattr(topics, role) != getattr(Topics(), role)
-            if named and role not in self._sensors:
+            if role in ("imu", "wheels") and role not in self._sensors and not is_optional(topics, role):
                 cause = f"no messages on {topic}, which the team file names as {self._robot}'s {role}"
                 raise InputError(f"{_names(self._files)}: {cause}")
             for file in self._files:

@@ -8,12 +8,17 @@ from markerless_slam.recordings.calibration import Rig
 from markerless_slam.recordings.transforms import TransformTree
 
 
+def body_frames(member: Member, robot: str) -> list[str]:
+    """Return the names that the body may have in TF, the likelier first."""
+    return [member.body_frame.lstrip("/")] if member.body_frame else [f"{robot}/base_link", "base_link"]
+
+
 class Mounting:
     """A pose is None while nothing connects the sensor to the body."""
 
     def __init__(self, member: Member, robot: str, rig: Rig) -> None:
         self.tree = TransformTree()
-        self.bodies = [member.body_frame.lstrip("/")] if member.body_frame else [f"{robot}/base_link", "base_link"]
+        self.bodies = body_frames(member, robot)
         self._imu_T_lens, self._anchor = rig.imu_T_left, (member.calibration.imu_frame or "").lstrip("/")
         for link in *rig.links, *member.calibration.links:
             self.tree.pin(link.parent.lstrip("/"), link.child.lstrip("/"), from_xyz_rpy(link.xyz, link.rpy))

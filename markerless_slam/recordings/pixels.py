@@ -30,19 +30,23 @@ ENCODINGS: dict[str, tuple[int, int, int | None]] = {
     "nv12": (1, 1, cv2.COLOR_YUV2BGR_NV12),
     "nv21": (1, 1, cv2.COLOR_YUV2BGR_NV21),
 }
-PNG_DEPTH_BYTE = 24
+JPEG_START, PNG_START, PNG_DEPTH_BYTE = b"\xff\xd8", b"\x89PNG", 24
 
 
 def is_whole(message: Any) -> bool:
     """Drivers publish an empty or short image when a transfer fails."""
-    if hasattr(message, "format"):
+    if _is_compressed(message):
         return _has_its_end(bytes(message.data))
     return bool(0 < message.height * message.step <= len(message.data))
 
 
+def _is_compressed(message: Any) -> bool:
+    return hasattr(message, "format")
+
+
 def _has_its_end(data: bytes) -> bool:
     """JPEG and PNG mark their ends, so they need not be decoded yet."""
-    for start, end in (b"\xff\xd8", b"\xff\xd9"), (b"\x89PNG", b"IEND"):
+    for start, end in (JPEG_START, b"\xff\xd9"), (PNG_START, b"IEND"):
         if data.startswith(start):
             return data.rfind(end) > PNG_DEPTH_BYTE
     try:
@@ -53,11 +57,12 @@ def _has_its_end(data: bytes) -> bool:
 
 def bits_used(message: Any) -> int:
     """Many 16-bit images come from a sensor of 10, 12 or 14 bits, and fill only the low ones."""
-    if hasattr(message, "format"):
-        is_deep = bytes(message.data[1:4]) == b"PNG" and message.data[PNG_DEPTH_BYTE] == 16
+    if _is_compressed(message):
+        start = bytes(message.data[: PNG_DEPTH_BYTE + 1])
+        is_shallow = start.startswith(JPEG_START) or (start.startswith(PNG_START) and start[-1] < 16)
     else:
-        is_deep = ENCODINGS.get(message.encoding, (1,))[0] == 2
-    if not is_deep:
+        is_shallow = ENCODINGS.get(message.encoding, (1,))[0] == 1
+    if is_shallow:
         return 8
     values = _values(message)[0]
     bits = int(values[..., :3].max() if values.ndim == 3 else values.max()).bit_length()
@@ -77,12 +82,9 @@ def pixels_of(message: Any, bits: int = 16) -> Array:
 
 
 def _values(message: Any) -> tuple[Array, int | None]:
-    if hasattr(message, "format"):
+    if _is_compressed(message):
         image = decode_image(message.data, cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
-        # image_transport's format begins with the original encoding. It packs a Bayer mosaic as a grey image.
-        original = message.format.partition(";")[0].strip()
-        is_mosaic = image.ndim == 2 and original.startswith("bayer") and original in ENCODINGS
-        return image, ENCODINGS[original][2] if is_mosaic else None
+        return image, _unpacking(message.format, is_colour=image.ndim == 3)
     if message.encoding not in ENCODINGS:
         raise ValueError(f"the encoding {message.encoding!r} is none of {', '.join(ENCODINGS)}")
     size, channels, conversion = ENCODINGS[message.encoding]
@@ -93,3 +95,12 @@ def _values(message: Any) -> tuple[Array, int | None]:
     if size == 2:
         rows = np.ascontiguousarray(rows).view(">u2" if message.is_bigendian else "<u2")
     return rows if channels == 1 else rows.reshape(height, message.width, channels), conversion
+
+
+def _unpacking(form: str, is_colour: bool) -> int | None:
+    """The form is `ORIGINAL; CODEC compressed PACKED`. Without a last word, the original was packed as it was."""
+    original, _, rest = form.partition(";")
+    packed = rest.partition("compressed")[2].strip() or original.strip()
+    if is_colour:
+        return cv2.COLOR_RGB2BGR if rest and packed.startswith("rgb") else None
+    return ENCODINGS[packed][2] if packed.startswith("bayer") and packed in ENCODINGS else None

@@ -2,7 +2,6 @@
 
 import csv
 from collections import defaultdict
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -18,21 +17,7 @@ from markerless_slam.recordings.recording import RecordSet, read_rows, to_number
 G2O_ORDER = np.ix_([3, 4, 5, 0, 1, 2], [3, 4, 5, 0, 1, 2])
 PLANAR_AXES = np.ix_([3, 4, 2], [3, 4, 2])
 PLANAR_SIGMA = 0.01
-CSV_COLUMNS = [
-    "robot_src",
-    "pose_src",
-    "robot_dst",
-    "pose_dst",
-    "tx",
-    "ty",
-    "tz",
-    "qx",
-    "qy",
-    "qz",
-    "qw",
-    "kappa",
-    "tau",
-]
+CSV_COLUMNS = "robot_src", "pose_src", "robot_dst", "pose_dst", "tx", "ty", "tz", "qx", "qy", "qz", "qw", "kappa", "tau"
 
 Vertex = tuple[str, float]
 Edge = tuple[Vertex, Vertex, UncertainPose]
@@ -58,7 +43,7 @@ def read_g2o(path: Path) -> RecordSet:
                 pose, covariance = from_row(values[:7]), _covariance(values[7:], 6)[G2O_ORDER]
         if first != second:
             edges.append((first, second, UncertainPose(pose, covariance)))
-    return _as_records(edges, _vertex_id)
+    return _as_records(edges)
 
 
 def _vertex(word: str) -> Vertex:
@@ -88,7 +73,7 @@ def read_robot_graphs(files: list[Path]) -> RecordSet:
                     second,
                     UncertainPose(from_row(row[4:11]), isotropic((2 * row[11]) ** -0.5, row[12] ** -0.5)),
                 )
-    return _as_records(list(edges.values()), _vertex_id)
+    return _as_records(list(edges.values()))
 
 
 def _read_measurements(path: Path) -> Array:
@@ -116,7 +101,7 @@ def _covariance(upper_information: list[float], size: int) -> Array:
     return (vectors / np.maximum(values, 1e-7 * values[-1])) @ vectors.T
 
 
-def _as_records(edges: list[Edge], vertex_id: Callable[[Run, float], int]) -> RecordSet:
+def _as_records(edges: list[Edge]) -> RecordSet:
     """An edge between a robot's consecutive vertices is a step; any other is a loop."""
     by_later: dict[Vertex, list[tuple[Vertex, UncertainPose]]] = defaultdict(list)
     for first, second, motion in edges:
@@ -141,4 +126,4 @@ def _as_records(edges: list[Edge], vertex_id: Callable[[Run, float], int]) -> Re
         latest[robot] = stamp
         for (other, other_stamp), motion in (edge for edge in arriving if edge is not chain):
             append(other, Loop(other_stamp, "file", Run(robot, "graph"), stamp, motion))
-    return RecordSet(Team.of_robots(sorted(latest)), records, judged=False, vertex_id=vertex_id)
+    return RecordSet(Team.of_robots(sorted(latest)), records, judged=False, vertex_id=_vertex_id)

@@ -7,24 +7,24 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from gtsam import Pose3, Rot3
+from gtsam import Pose3
 
 from markerless_slam.core.errors import InputError, reading
 from markerless_slam.core.geometry import GRAVITY, Array, angle
 from markerless_slam.core.measurements import Imu, Measurement, StereoFrame, Wheels
-from markerless_slam.core.team_file import Team
+from markerless_slam.core.team_file import Team, Topics
 from markerless_slam.recordings.calibration import read_calibration
-from markerless_slam.recordings.lenses import Lens, StereoCamera, View
+from markerless_slam.recordings.lenses import StereoCamera, View
 from markerless_slam.recordings.mounting import Mounting
 from markerless_slam.recordings.pixels import bits_used, is_whole, pixels_of
+from markerless_slam.recordings.stereo_setup import SIDES, StereoSetup
 from markerless_slam.recordings.transforms import child_of, frame_of, stamp_of
 
 STEREO_TOLERANCE = 0.01
 TF_PATIENCE = 0.5
 QUEUE = 30
 IMU_MOVED_RADIANS = 0.02
-RAW_DISTORTION = 0.03  # a calibration of rectified images finds less than this in k1
-SIDES = "left", "right"
+ABSENT = -1  # as the first element of a covariance
 
 
 def topic_roles(team: Team, robot: str) -> dict[str, str]:
@@ -43,6 +43,11 @@ def is_rectified_name(topic: str) -> bool:
     return "rect" in topic.removesuffix("/compressed").rpartition("/")[2].replace("unrect", "")
 
 
+def is_optional(topics: Topics, role: str) -> bool:
+    """Many robots have no wheel odometry, and some no IMU. But one that the team file names must be there."""
+    return role in ("imu", "wheels") and getattr(topics, role) == getattr(Topics(), role)
+
+
 class SensorDecoder:
     """Measurements are stamped by the cameras' clock."""
 
@@ -59,22 +64,15 @@ class SensorDecoder:
         if len(self._rig.lenses) == 1:
             raise InputError(f"{', '.join(self._settings.files)}: only one camera is calibrated there")
         self.mounting, self.imu_lead = Mounting(member, robot, self._rig), self._rig.imu_lead
-        self._is_rectified = self._settings.rectified
-        if self._is_rectified is None:
-            self._is_rectified = is_rectified_name(image_topics[0])
-        # Files that describe the raw images do not say how a driver has rectified them.
-        self._files_are_raw = any(
-            not lens.rectified and lens.topic not in image_topics and _is_distorted(lens) for lens in self._rig.lenses
-        )
-        has_lenses = bool(self._rig.lenses or self._rig.projections)
-        self._needs_info = not has_lenses or (self._is_rectified and self._files_are_raw)
-        self._infos: dict[str, Any] = {}
+        if (is_rectified := self._settings.rectified) is None:
+            is_rectified = is_rectified_name(image_topics[0])
+        self._setup = StereoSetup(self._rig, image_topics, is_rectified, self._settings.baseline)
         self._images: dict[str, deque[Any]] = {side: deque(maxlen=QUEUE) for side in SIDES}
         self._frames_of: dict[str, str] = {}
         self._stereo: StereoCamera | None = None
-        self._frame_T_camera, self._bits = Pose3(), 8
+        self._bits = 8
         self._body_T_imu: Pose3 | None = None
-        self._imu_has_moved = False
+        self._imu_has_moved = self._is_imu_partial = False
         self._seen: Counter[str] = Counter()
         self._used: Counter[str] = Counter()
         self._skipped: Counter[str] = Counter()
@@ -90,7 +88,7 @@ class SensorDecoder:
         if role.startswith("tf"):
             self.mounting.tree.add(message, static=role == "tf_static")
         elif role.endswith("info"):
-            self._infos[role.partition("_")[0]] = message
+            self._setup.infos[role.partition("_")[0]] = message
         elif not is_whole(message):
             self._skipped["broken"] += 1
         else:
@@ -121,7 +119,7 @@ class SensorDecoder:
 
     def lacking(self) -> str:
         """Say why no frame has come out."""
-        for role in "left_image", "right_image", *(("left_info", "right_info") if self._needs_info else ()):
+        for role in "left_image", "right_image", *(("left_info", "right_info") if self._setup.needs_info else ()):
             if not self._seen[role]:
                 remedy = "; name a calibration file in the team file" if role.endswith("info") else ""
                 return f"no messages on {self._topics.get(role, role)}{remedy}"
@@ -138,25 +136,39 @@ class SensorDecoder:
 
     def warnings(self) -> list[str]:
         """Say what has been left out so far."""
+        return self.setup_faults() + self._lost_images()
+
+    def setup_faults(self) -> list[str]:
+        """Say what is left out because of how the sensors are mounted or published."""
         found, body = [], " or ".join(self.mounting.bodies)
         if self._imu_has_moved:
             found.append("the IMU turns against the body, so it was left out from then on; make it the body_frame")
+        if self._is_imu_partial and not self._used["imu"]:
+            found.append(f"{self._topics['imu']} is not used: a covariance of -1 says that it lacks rates or forces")
         for role in "imu", "wheels":
-            if self._seen[role] and not self._used[role] and not (role == "imu" and self._imu_has_moved):
+            is_explained = role == "imu" and (self._imu_has_moved or self._is_imu_partial)
+            if self._seen[role] and not self._used[role] and not is_explained:
                 frame = self._frames_of[role] or "its frame"
                 found.append(f"{self._topics[role]} is not used, since TF does not connect {body} to {frame}")
-        if broken := self._skipped["broken"]:
-            found.append(f"{broken} images were empty or cut short, so their frames were skipped")
         if stale := self._skipped["stale"]:
             found.append(
                 f"{stale} frames were skipped, since TF had no pose of the moving {self.camera_frame} for them"
             )
+        return found
+
+    def _lost_images(self) -> list[str]:
+        found = []
+        if broken := self._skipped["broken"]:
+            found.append(f"{broken} images were empty or cut short, so their frames were skipped")
         images = max(self._seen["left_image"], self._seen["right_image"])
-        if (unused := images - self._used["frames"] - broken - stale) > max(0.02 * images, 2):
+        if (unused := images - self._used["frames"] - broken - self._skipped["stale"]) > max(0.02 * images, 2):
             found.append(f"{unused} of {images} images had no partner within {STEREO_TOLERANCE} s")
         return found
 
     def _imu(self, message: Any) -> Imu | None:
+        if ABSENT in (message.angular_velocity_covariance[0], message.linear_acceleration_covariance[0]):
+            self._is_imu_partial = True
+            return None
         stamp = stamp_of(message) - self.imu_lead
         self._body_T_imu = self._body_T_imu or self._place_imu(stamp)
         if self._body_T_imu is None or self._imu_has_moved:
@@ -198,7 +210,7 @@ class SensorDecoder:
             if self._body_T_imu and (now := self._place_imu(stamp)):
                 self._imu_has_moved |= angle(now.between(self._body_T_imu)) > IMU_MOVED_RADIANS
             loaders = self._loaders((stereo.left, stereo.right), (lefts.popleft(), rights.popleft()))
-            pose = body_T_lens * self._frame_T_camera
+            pose = body_T_lens * stereo.lens_T_camera
             frames.append(StereoFrame(stamp, stereo.camera, stereo.baseline, pose, *loaders))
         self._used["frames"] += len(frames)
         return frames
@@ -211,45 +223,18 @@ class SensorDecoder:
         return [partial(_load, *each, self._bits) for each in zip(places, views, messages, strict=True)]
 
     def _calibrate(self, image: Any, stamp: float) -> StereoCamera | None:
-        if self._needs_info and len(self._infos) < 2:
+        if not (setup := self._setup).is_ready:
             return None
         with reading(f"{self._origin}{self._topics['left_image']}"):
             height, width = pixels_of(image).shape[:2]
-        sources = [self._topics[f"{side}_info"] for side in SIDES] if self._needs_info else self._settings.files
-        with reading(self._origin * self._needs_info + " and ".join(sources)):
-            if self._needs_info:
-                raws, right_T_left = [_lens_of(self._infos[side], width, height) for side in SIDES], None
-            else:
-                raws, right_T_left = self._rig.sized_lenses(width, height), self._rig.right_T_left
-            is_done = self._is_rectified and right_T_left is None
-            left, right = (lens.after_rectification() if is_done else lens for lens in raws)
-            lacks_baseline = right_T_left is None and left.offset == right.offset and not self._settings.baseline
-            if lacks_baseline and (right_T_left := self._right_T_left_by_tf(stamp)) is None:
-                return None
-            stereo = StereoCamera(left, right, right_T_left, self._settings.baseline)
-        self._frame_T_camera = stereo.lens_T_camera
-        if is_done and self._files_are_raw:  # the files place the raw lens
-            self._frame_T_camera = Pose3(Rot3.ClosestTo(raws[0].rectified_R_raw.T), np.zeros(3))
-        return stereo
+        sources = [self._topics[f"{side}_info"] for side in SIDES] if setup.needs_info else self._settings.files
+        with reading(self._origin * setup.needs_info + " and ".join(sources)):
+            return setup.camera(width, height, partial(self._right_T_left_by_tf, stamp))
 
     def _right_T_left_by_tf(self, stamp: float) -> Pose3 | None:
         left, right = self.camera_frame or "", self._frames_of["right"]
         is_known = left != right and self.mounting.tree.connects(right, left)
         return self.mounting.tree.lookup(right, left, stamp) if is_known else None
-
-
-def _is_distorted(lens: Lens) -> bool:
-    return lens.model.startswith("equi") or bool(np.abs(lens.distortion[:1]).sum() > RAW_DISTORTION)
-
-
-def _lens_of(info: Any, width: int, height: int) -> Lens:
-    """CameraInfo describes the whole sensor, though some drivers that bin or crop describe their images."""
-    lens = Lens.of_info(info)
-    if (width, height) == (info.width, info.height):
-        return lens
-    region, binning = info.roi, (info.binning_x or 1, info.binning_y or 1)
-    size = region.width or info.width, region.height or info.height
-    return lens.cropped(region.x_offset, region.y_offset, *size, binning)
 
 
 def _load(place: str, view: View, message: Any, bits: int) -> Array:

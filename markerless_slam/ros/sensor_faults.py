@@ -7,8 +7,8 @@ from difflib import SequenceMatcher
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy
 
-from markerless_slam.core.team_file import Team, Topics
-from markerless_slam.recordings.sensors import STEREO_TOLERANCE
+from markerless_slam.core.team_file import Team
+from markerless_slam.recordings.sensors import STEREO_TOLERANCE, is_optional
 from markerless_slam.ros.sensors import GIVEN, ROLES, Sensors, Source, type_name
 
 SILENCE_SECONDS = 2.0
@@ -24,11 +24,8 @@ def sensor_faults(node: Node, sensors: Sensors, team: Team, robot: str) -> dict[
         is_needed = not role.startswith("tf") and not (role.endswith("info") and team.members[robot].calibration.files)
         if is_needed and _is_silent(source, now):
             similar = _similar(node, source, [name for name in team.members if name != robot])
-            # Many robots have no wheel odometry, and some no IMU.
-            is_optional = role in ("imu", "wheels") and getattr(team.members[robot].topics, role) == getattr(
-                Topics(), role
-            )
-            if not is_optional or source.offers or source.heard_at or (role == "imu" and similar):
+            has_traces = source.offers or source.heard_at or (role == "imu" and similar)
+            if has_traces or not is_optional(team.members[robot].topics, role):
                 faults[role] = _silence(source, similar)
     has_frames, left = now - sensors.framed_at < SILENCE_SECONDS, by_role["left_image"]
     if now - sensors.error[0] < SILENCE_SECONDS:
@@ -41,8 +38,7 @@ def sensor_faults(node: Node, sensors: Sensors, team: Team, robot: str) -> dict[
             lead = source.stamps[-1] - left.stamps[-1] - ((source.heard_at or 0) - (left.heard_at or 0))
             if abs(lead) > SENSOR_CLOCKS_SECONDS:
                 faults[role] = f"the stamps of {source.topic} and {left.topic} are {abs(lead):.1f} s apart"
-    # The decoder counts unpaired images since the start; odometry reports those of late.
-    faults |= {line: line for line in sensors.decoder.warnings() if " images " not in line}
+    faults |= {line: line for line in sensors.decoder.setup_faults()}
     if node.get_parameter("use_sim_time").value and has_frames and not node.get_clock().now().nanoseconds:
         faults["clock"] = "use_sim_time is set, but there are no messages on /clock"
     return faults | dict(_unlatched(sensors)) if faults else faults

@@ -35,6 +35,12 @@ def image(stamp, pixels=BGR, encoding="bgr8", padding=0):
     return Fields(header=header(stamp), height=48, width=64, encoding=encoding, step=rows.shape[1], data=rows.tobytes())
 
 
+def inertial(**covariances):
+    still, unknown = Fields(x=0, y=0, z=0), np.zeros(9)
+    covariances = {"angular_velocity_covariance": unknown, "linear_acceleration_covariance": unknown} | covariances
+    return Fields(header=header(0, "head"), angular_velocity=still, linear_acceleration=still, **covariances)
+
+
 def decoder(**lens):
     made = SensorDecoder(Team.of_robots(["r"]), "r")
     made.add("/tf_static", tf(0, "head", "camera", from_xyz_rpy((0.1, 0, 0))))
@@ -62,6 +68,23 @@ def test_a_frame_waits_for_the_heads_pose_and_skips_an_unpaired_image():
 def test_encodings_with_padded_rows_give_the_same_image(encoding, pixels):
     (frame,) = pair(decoder(), image(0, pixels, encoding, padding=5))
     assert np.array_equal(frame.left, BGR)
+
+
+@pytest.mark.parametrize(
+    ("form", "packed", "wanted"),
+    [
+        ("rgb8; png compressed bgr8", BGR, BGR),
+        ("bgr8; png compressed rgb8", BGR[..., ::-1], BGR),
+        ("rgb8; tiff compressed ", BGR[..., ::-1], BGR),
+        ("mono16; tiff compressed ", BGR[..., 0] * np.uint16(256), BGR[..., 0]),
+        ("bayer_rggb8; png compressed mono8", BGR[..., 0], BGR[..., 0]),
+        ("bayer_rggb8; png compressed ", BGR[..., 0], cv2.cvtColor(BGR[..., 0], cv2.COLOR_BayerBG2BGR)),
+    ],
+)
+def test_a_compressed_image_is_unpacked_as_its_format_says(form, packed, wanted):
+    data = cv2.imencode(f".{form.split()[1]}", packed)[1].tobytes()
+    (frame,) = pair(decoder(), Fields(header=header(0), format=form, data=data))
+    assert np.array_equal(frame.left, wanted)
 
 
 def test_a_raw_image_is_undistorted():
@@ -108,6 +131,17 @@ def test_a_binned_image_scales_its_camera():
     assert (frame.camera.intrinsics, frame.baseline) == ((50, 50, 15.75, 11.75), pytest.approx(0.2))
 
 
+def test_a_region_of_interest_keeps_each_ray_where_the_sensor_has_it():
+    made = decoder()
+    for side, offset in ("left", 0), ("right", 0.2):
+        region = Fields(x_offset=20, y_offset=10, width=128, height=96)
+        sensor = Fields(**vars(info(offset)) | {"width": 200, "height": 150}, roi=region, binning_x=2, binning_y=2)
+        made.add(f"/r/{side}/camera_info", sensor)
+    (frame,) = pair(made, image(0))
+    # The first bin holds the sensor's columns 20 and 21, and its rows 10 and 11.
+    assert MATRIX @ frame.camera.rays(np.zeros(2)) == pytest.approx([20.5, 10.5, 1])
+
+
 def test_wheels_are_turned_into_the_bodys_frame():
     made, ahead = decoder(), Fields(linear=Fields(x=1, y=0, z=0), angular=Fields(x=0, y=0, z=0.5))
     made.add("/tf_static", tf(0, "base_link", "axle", from_xyz_rpy((2, 0, 0), (0, 0, np.pi))))
@@ -116,10 +150,16 @@ def test_wheels_are_turned_into_the_bodys_frame():
 
 
 def test_an_imu_that_turns_with_the_head_is_left_out():
-    made, zero = decoder(), Fields(x=0, y=0, z=0)
-    imu = Fields(header=header(0, "head"), angular_velocity=zero, linear_acceleration=zero)
+    made, imu = decoder(), inertial()
     assert made.add("/r/imu", imu)
     made.add("/r/tf", tf(1, "base_link", "head", from_xyz_rpy((0, 0, 1), (0, 0, 0.4))))
     pair(made, image(1))
     assert not made.add("/r/imu", imu)
     assert "turns against the body" in made.warnings()[0]
+
+
+@pytest.mark.parametrize("part", ["angular_velocity", "linear_acceleration"])
+def test_an_imu_that_marks_a_reading_as_absent_is_left_out(part):
+    made = decoder()
+    assert not made.add("/r/imu", inertial(**{f"{part}_covariance": [-1.0] + [0.0] * 8}))
+    assert made.warnings() == ["/r/imu is not used: a covariance of -1 says that it lacks rates or forces"]
