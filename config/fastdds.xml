@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Fast DDS for large images. Our camera nodes use this; give it to the camera's driver too (docs/ros.md). -->
+<!-- Fast DDS for large images. Our camera nodes use this; give it to the camera's driver too (docs/field.md). -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>
     <transport_descriptor>
@@ -12,6 +12,8 @@
     <transport_descriptor>
       <transport_id>udp</transport_id>
       <type>UDPv4</type>
+      <!-- ROS_STATIC_PEERS would reach only the first 4 processes of each computer. -->
+      <maxInitialPeersRange>32</maxInitialPeersRange>
     </transport_descriptor>
   </transport_descriptors>
   <participant profile_name="large_images" is_default_profile="true">

@@ -1,5 +1,6 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Fast DDS for a radio that drops packets. The graph node and the base station use this. -->
+<!-- Fast DDS for a radio that drops packets. The graph node and the base station use this.
+     Fast DDS 3 spells the heartbeat's element differently, so fastdds_radio.xml has a twin in fastdds3_radio.xml. -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>
     <transport_descriptor>
@@ -11,6 +12,8 @@
     <transport_descriptor>
       <transport_id>udp</transport_id>
       <type>UDPv4</type>
+      <!-- ROS_STATIC_PEERS would reach only the first 4 processes of each computer. -->
+      <maxInitialPeersRange>32</maxInitialPeersRange>
       <!-- One frame on the air. A larger datagram is lost whole with any of its IP fragments. -->
       <maxMessageSize>1400</maxMessageSize>
     </transport_descriptor>

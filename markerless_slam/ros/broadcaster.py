@@ -5,13 +5,14 @@ import time
 from collections import deque
 from typing import Any
 
+from builtin_interfaces.msg import Time
 from gtsam import Pose3
 from nav_msgs.msg import Odometry
 from rclpy.node import Node
 from tf2_msgs.msg import TFMessage
 
 from markerless_slam.core.messages import LocalPose
-from markerless_slam.recordings.transforms import TransformTree, frame_of, stamp_of
+from markerless_slam.recordings.transforms import TransformTree, child_of, frame_of, stamp_of
 from markerless_slam.robot.placing import AT_START
 from markerless_slam.ros import conversion
 from markerless_slam.ros.frames import Chassis
@@ -45,14 +46,14 @@ class Broadcaster:
     def hear(self, message: TFMessage) -> None:
         root = self._chassis.root
         for link in message.transforms:
-            if link.child_frame_id.lstrip("/") == root and link not in self._sent:
+            if child_of(link) == root and link not in self._sent:
                 if self._their_frame is None and self._odom and self._settings.publish_odom_tf:
                     self._node.get_logger().info(f"another node broadcasts {frame_of(link)} to {root}, so we do not")
                 self._their_links.add(TFMessage(transforms=[link]), static=False)
                 self._their_frame, self._their_stamp = frame_of(link), stamp_of(link)
 
-    def follow(self, pose: LocalPose, given_frame: str | None) -> None:
-        """Take odometry's latest pose. One from the robot's own odometry comes with the name of its frame."""
+    def follow(self, pose: LocalPose, taken: Time, given_frame: str | None) -> None:
+        """Take odometry's pose for the image stamped `taken`. One from the robot's own odometry names its frame."""
         chassis, frames, self._given_frame = self._chassis, self._chassis.frames, given_frame
         self._poses.append(pose)
         is_same_clock = abs(self._node.get_clock().now().nanoseconds / 1e9 - pose.stamp) < SAME_CLOCK_SECONDS
@@ -61,10 +62,10 @@ class Broadcaster:
             return
         if self._odom.get_subscription_count():
             frame = f"{frames.odom}_visual" if frames.odom == self._their_frame else frames.odom
-            self._odom.publish(conversion.odometry(pose, frame, chassis.body))
+            self._odom.publish(conversion.odometry(conversion.header(taken, frame), chassis.body, pose))
         body_T_root = chassis.body_T(chassis.root) or Pose3()
         if self._their_frame is None and self._settings.publish_odom_tf:
-            link = conversion.transform(pose.stamp, frames.odom, chassis.root, pose.odom_T_body.pose * body_T_root)
+            link = conversion.transform(taken, frames.odom, chassis.root, pose.odom_T_body.pose * body_T_root)
             self._sent.appendleft(link)
             self._send(frames.topic, [link])
         elif self._their_frame and (both := [each for each in self._poses if each.stamp <= self._their_stamp]):

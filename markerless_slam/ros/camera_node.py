@@ -11,7 +11,7 @@ from sensor_msgs.msg import Image
 
 from markerless_slam.core.errors import InputError
 from markerless_slam.core.measurements import Measurement, StereoFrame
-from markerless_slam.core.messages import End, Message
+from markerless_slam.core.messages import End, LocalPose, Message
 from markerless_slam.core.records import Record, Run, Sighting
 from markerless_slam.robot.rehearsal import rehearse
 from markerless_slam.robot.units import INPUTS, SightingUnit, Unit, front_unit, receivers
@@ -103,7 +103,8 @@ class CameraNode(StageNode):
         self.frames_taken += isinstance(message, StereoFrame)
         self.passed(message, results)
         for result in results:
-            self.post.send(self.epoch, result, receivers(result, self.unit_name))
+            taken = conversion.nanoseconds(self.sensors.taken_at(result.stamp)) if isinstance(result, LocalPose) else 0
+            self.post.send(self.epoch, result, receivers(result, self.unit_name), taken)
 
     def faults(self) -> dict[str, str]:
         now, faults = time.monotonic(), {}
@@ -115,10 +116,11 @@ class CameraNode(StageNode):
             faults["compiling"] = "compiling, which takes about half a minute on the first start; wait before driving"
         return faults
 
+    def counts(self) -> dict[str, object]:
+        return {"frames taken": self.frames_taken, "frames dropped": self.frames_dropped}
+
     def report(self) -> None:
-        self.diagnostics.report(
-            self.faults(), {"frames taken": self.frames_taken, "frames dropped": self.frames_dropped}
-        )
+        self.diagnostics.report(self.faults(), self.counts())
 
 
 class FollowerNode(CameraNode):
@@ -132,8 +134,7 @@ class FollowerNode(CameraNode):
 
     def work(self, is_stopping: Callable[[], bool]) -> None:
         give_way([self.unit_name])  # for when it shares odometry's process
-        if self.unit_name != "submaps":  # which compiles nothing
-            self.rehearse()
+        self.rehearse()
         super().work(is_stopping)
 
     def collect(self) -> None:
@@ -154,8 +155,7 @@ class FollowerNode(CameraNode):
         if not (isinstance(self.unit, SightingUnit) and isinstance(message, StereoFrame) and sightings):
             return
         if self._image.get_subscription_count():
-            camera = next(each.frame for each in self.sensors.sources if each.role == "left_image" and each.heard_at)
-            top = conversion.header(message.stamp - self.clock_offset, camera)
+            top = conversion.header(self.sensors.taken_at(message.stamp), self.sensors.heard("left_image").frame)
             self._image.publish(conversion.image(top, self.unit.draw(message, sightings)))
 
     def _recall_places(self) -> None:

@@ -18,9 +18,20 @@ from markerless_slam.core.messages import LocalPose
 from markerless_slam.robot.terrain import Grid
 
 
-def header(stamp: float, frame: str) -> Header:
-    seconds = math.floor(stamp)
-    return Header(stamp=Time(sec=seconds, nanosec=min(round((stamp - seconds) * 1e9), 10**9 - 1)), frame_id=frame)
+def time(nanoseconds: int) -> Time:
+    seconds, rest = divmod(nanoseconds, 10**9)
+    return Time(sec=seconds, nanosec=rest)
+
+
+def nanoseconds(stamp: float | Time) -> int:
+    if isinstance(stamp, Time):
+        return int(stamp.sec * 10**9 + stamp.nanosec)
+    return (seconds := math.floor(stamp)) * 10**9 + round((stamp - seconds) * 1e9)
+
+
+def header(stamp: float | Time, frame: str) -> Header:
+    """A float holds today's time only to 0.2 µs. What must match an image's stamp exactly is given as a Time."""
+    return Header(stamp=time(nanoseconds(stamp)), frame_id=frame)
 
 
 def byte_array(data: bytes) -> UInt8MultiArray:
@@ -43,16 +54,14 @@ def pose_with_covariance(value: UncertainPose) -> PoseWithCovariance:
     return PoseWithCovariance(pose=pose(value.pose), covariance=(reorder @ value.covariance @ reorder.T).ravel())
 
 
-def transform(stamp: float, parent: str, child: str, value: Pose3) -> TransformStamped:
+def transform(stamp: float | Time, parent: str, child: str, value: Pose3) -> TransformStamped:
     message = TransformStamped(header=header(stamp, parent), child_frame_id=child)
     message.transform.translation, message.transform.rotation = vector(value.translation()), pose(value).orientation
     return message
 
 
-def odometry(value: LocalPose, parent: str, child: str) -> Odometry:
-    message = Odometry(
-        header=header(value.stamp, parent), child_frame_id=child, pose=pose_with_covariance(value.odom_T_body)
-    )
+def odometry(top: Header, child: str, value: LocalPose) -> Odometry:
+    message = Odometry(header=top, child_frame_id=child, pose=pose_with_covariance(value.odom_T_body))
     message.twist.twist.angular, message.twist.twist.linear = vector(value.twist[:3]), vector(value.twist[3:])
     return message
 

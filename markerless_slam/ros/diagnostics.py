@@ -29,12 +29,9 @@ class Diagnostics:
                 self._logged[key] = now, line
                 log.warning(line)
         if self._publisher.get_subscription_count():
+            level = DiagnosticStatus.ERROR if is_down else DiagnosticStatus.WARN
             status = DiagnosticStatus(
-                level=DiagnosticStatus.OK
-                if not faults
-                else DiagnosticStatus.ERROR
-                if is_down
-                else DiagnosticStatus.WARN,
+                level=level if faults else DiagnosticStatus.OK,
                 name=f"markerless_slam: {self._robot} {self._node.get_name()}",
                 message="; ".join(faults.values()) or "OK",
                 hardware_id=self._robot,

@@ -5,6 +5,8 @@ from typing import Any
 from gtsam import Pose3
 from msgspec import Struct
 
+from markerless_slam.core.team_file import Member
+from markerless_slam.recordings.mounting import body_frames
 from markerless_slam.recordings.transforms import TransformTree, frame_of
 from markerless_slam.ros.settings import Settings
 
@@ -31,11 +33,9 @@ class Frames(Struct, frozen=True, array_like=True):
 class Chassis:
     """Learns from TF what the body is called, what is fixed to it, and on which topic."""
 
-    def __init__(self, settings: Settings, body_frame: str | None) -> None:
-        self._settings, self._prefix = settings, f"{settings.robot}/"
-        self._names = [body_frame.lstrip("/")] if body_frame else [f"{self._prefix}base_link", "base_link"]
+    def __init__(self, settings: Settings, member: Member) -> None:
+        self._settings, self._names = settings, body_frames(member, settings.robot)
         self._static = TransformTree()
-        self._static_parents: dict[str, str] = {}
         self._topics: dict[str, str] = {}  # by frame
 
     def add(self, topic: str, message: Any, is_static: bool) -> None:
@@ -43,8 +43,6 @@ class Chassis:
             self._static.add(message, static=True)
         for link in message.transforms:
             self._topics[frame_of(link)] = topic.removesuffix("_static")
-            if is_static:
-                self._static_parents[link.child_frame_id.lstrip("/")] = frame_of(link)
 
     @property
     def body(self) -> str:
@@ -53,14 +51,12 @@ class Chassis:
     @property
     def root(self) -> str:
         """Return the frame that odom can be the parent of: the body, or one above it such as base_footprint."""
-        chain = [self.body]
-        while (parent := self._static_parents.get(chain[-1])) and parent not in chain:
-            chain.append(parent)
-        return chain[-1]
+        return self._static.ancestry(self.body)[-1]
 
     @property
     def frames(self) -> Frames:
-        return Frames.of(self._settings, not self.body.startswith(self._prefix), self._topics.get(self.body, "/tf"))
+        is_plain = not self.body.startswith(f"{self._settings.robot}/")
+        return Frames.of(self._settings, is_plain, self._topics.get(self.body, "/tf"))
 
     def body_T(self, frame: str) -> Pose3 | None:
         """Return the pose of a frame that is fixed to the body."""

@@ -1,21 +1,17 @@
 """The node that holds the journal and the graph, and talks to teammates. A base station is this node alone."""
 
-import queue
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 from contextlib import closing
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from std_srvs.srv import Trigger
-
 from markerless_slam.core.errors import InputError
 from markerless_slam.core.messages import End, LocalPose, Message, Packet, TeamPose, Tick
 from markerless_slam.core.output import choose_output
-from markerless_slam.core.records import Step
 from markerless_slam.recordings.recording import Truth
 from markerless_slam.results.outcome import Outcome
 from markerless_slam.results.publish import publish
@@ -23,20 +19,22 @@ from markerless_slam.robot.placing import AT_START, Placer, main_node
 from markerless_slam.robot.restarts import Restarts
 from markerless_slam.robot.units import INPUTS, receivers
 from markerless_slam.robot.viewer import Viewer
+from markerless_slam.ros import conversion
 from markerless_slam.ros.frames import Frames
+from markerless_slam.ros.handover import Handover
 from markerless_slam.ros.letters import Letter, Post
 from markerless_slam.ros.map_outputs import MapOutputs
 from markerless_slam.ros.node import StageNode
 from markerless_slam.ros.processes import BASE
 from markerless_slam.ros.radio import Radio
+from markerless_slam.ros.saving import SaveService
 from markerless_slam.ros.session import SESSION_FILE, Session, claim
 from markerless_slam.ros.teammates import Teammates
 from markerless_slam.team.journal import FILE_NAME
 from markerless_slam.team.saved_map import SavedMap
 
 PAUSE = 0.01
-# How long the other nodes get to send their last step and cloud, at an epoch's end and at the very end.
-HANDOVER_SECONDS, LAST_WORDS_SECONDS = 1.0, 5.0
+LAST_WORDS_SECONDS = 5.0  # that the other nodes get to send their last step and cloud
 UNPLACED_SECONDS, DROPPED_SECONDS, BUSY_SECONDS = 10.0, 10.0, 5.0
 
 
@@ -53,19 +51,17 @@ class GraphNode(StageNode):
         self._resumed = Session.resumed(settings)
         if not self._resumed:
             claim(self._folder, self.robot)
-        self._epoch = self._resumed.epoch if self._resumed else 0
+        self._handover = Handover(self._resumed.epoch if self._resumed else 0)
         self._placer = Placer(self._resumed.placement if self._resumed else AT_START)
         self._note_session()
         self._post = Post(self, [other for other in INPUTS if other != "graph"]) if self._drives else None
         self._radio, self._teammates = Radio(self), Teammates(self, self.team, self.robot, self._drives)
         self._outputs = MapOutputs(self, self._drives)
-        self._held: list[Letter] = []  # of a later epoch
-        self._held_since = self._looped_at = time.monotonic()
+        self._looped_at = time.monotonic()
         self._pose: LocalPose | None = None
         self._node: int | None = None
         self._ended, self._dropped, self._dropped_at = 0, Counter[str](), dict[str, float]()
-        self._saves: queue.SimpleQueue[Future[str]] = queue.SimpleQueue()
-        self.create_service(Trigger, "save", self._ask_to_save)
+        self._saving = SaveService(self)
 
     def work(self, is_stopping: Callable[[], bool]) -> None:
         path = self._folder / self.robot / FILE_NAME
@@ -79,14 +75,8 @@ class GraphNode(StageNode):
                     next_tick = now + 1.0
                     self._tick()
                 self._take()
-                self._serve_saves()
-            deadline = time.monotonic() + LAST_WORDS_SECONDS
-            senders = self.count_publishers(self.resolve_topic_name("~/inbox"))
-            while self._ended < senders and time.monotonic() < deadline:
-                self._take()
-            while self._held_steps():  # the end came during a handover
-                self._held_since = -HANDOVER_SECONDS
-                self._take()
+                self._saving.serve(partial(self._save, self._folder))
+            self._take_last_words()
             print(self._save(self._folder), flush=True)
             if self._viewer:
                 self._viewer.show(self._runs.back_end, is_last=True)
@@ -116,65 +106,65 @@ class GraphNode(StageNode):
     def _take(self) -> None:
         self._looped_at = time.monotonic()
         letters, packets, before = self._post.collect() if self._post else [], self._radio.take(), self._pose
-        for letter in [*self._next_epoch(), *letters]:
-            self._epoch = self._epoch or letter.epoch
-            if isinstance(letter.message, End):
-                self._ended += 1
-            elif letter.epoch == self._epoch:
-                self._handle(letter.message)
-            elif letter.epoch > self._epoch:
-                self._held_since = self._held_since if self._held else time.monotonic()
-                self._held.append(letter)
+        self._ended += sum(isinstance(letter.message, End) for letter in letters)
+        if start := self._handover.advance():
+            self._begin_run(*start)
+        for letter in self._handover.current(letters):
+            self._read(letter)
         for packet in packets:
-            self._handle(packet)
+            self._pass_on(self._runs.handle(packet))
         if self._pose is not before:
             self._place()
         if not (letters or packets):
             time.sleep(PAUSE)
 
-    def _held_steps(self) -> list[tuple[int, float]]:
-        return [(each.epoch, each.message.stamp) for each in self._held if isinstance(each.message, Step)]
+    def _take_last_words(self) -> None:
+        deadline = time.monotonic() + LAST_WORDS_SECONDS
+        senders = self.count_publishers(self.resolve_topic_name("~/inbox"))
+        while self._ended < senders and time.monotonic() < deadline:
+            self._take()
+        while start := self._handover.advance(at_once=True):
+            self._begin_run(*start)
 
-    def _next_epoch(self) -> list[Letter]:
-        """Start a new run once the old one's last letters are in, and return the letters that waited for it."""
-        if not (steps := self._held_steps()) or time.monotonic() - self._held_since < HANDOVER_SECONDS:
-            return []
-        epoch, stamp = steps[0]
+    def _begin_run(self, stamp: float, letters: list[Letter]) -> None:
         if self._runs.goes_back(stamp):
             folder = next(path for n in count(1) if not (path := self._folder / f"before-jump-{n}").exists())
             folder.mkdir()
             self._save(folder)
             self.get_logger().warning(f"time went back; the results so far are in {folder}")
-        self._epoch, self._pose, self._node = epoch, None, None
+        self._pose, self._node = None, None
         self._pass_on(self._runs.begin_run(stamp))
         self._note_session()
-        held, self._held = self._held, []
-        return held
+        for letter in letters:
+            self._read(letter)
 
-    def _handle(self, message: Message) -> None:
+    def _read(self, letter: Letter) -> None:
+        if isinstance(message := letter.message, End):
+            return
         self._pass_on(results := self._runs.handle(message))
         if isinstance(message, LocalPose):
             self._pose = message
             for result in results:
                 if isinstance(result, TeamPose):
-                    self._outputs.publish_pose(self._runs.back_end, message, result, self._frames)
+                    top = conversion.header(conversion.time(letter.nanoseconds), self._frames.team)
+                    self._outputs.publish_pose(self._runs.back_end, message, result, top)
 
     def _pass_on(self, results: Sequence[Message]) -> None:
         for result in results:
             if isinstance(result, Packet):
                 self._radio.send(result)
             elif self._post:
-                self._post.send(self._epoch, result, receivers(result, "graph"))
+                self._post.send(self._handover.epoch, result, receivers(result, "graph"))
 
     def _place(self) -> None:
         back_end = self._runs.back_end
         if self._post and self._pose:
             self._node = self._placer.place(back_end.graph, back_end.run, self._pose)
             if self._node is not None:
-                self._post.send(self._epoch, self._placer.placement, ["odometry"])
+                self._post.send(self._handover.epoch, self._placer.placement, ["odometry"])
 
     def _tick(self) -> None:
-        self._handle(Tick())
+        self._pass_on(self._runs.handle(Tick()))
         self._place()
         self._note_session()
         back_end = self._runs.back_end
@@ -187,23 +177,7 @@ class GraphNode(StageNode):
             self._viewer.show(back_end)
 
     def _note_session(self) -> None:
-        Session(self.settings.session, self._epoch, self._placer.placement).save(self._folder / self.robot)
-
-    def _ask_to_save(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
-        self._saves.put(saved := Future[str]())
-        try:
-            response.message, response.success = saved.result(), True
-        except OSError as error:
-            response.message = str(error)
-        return response
-
-    def _serve_saves(self) -> None:
-        while not self._saves.empty():
-            saved = self._saves.get()
-            try:
-                saved.set_result(self._save(self._folder))
-            except OSError as error:
-                saved.set_exception(error)
+        Session(self.settings.session, self._handover.epoch, self._placer.placement).save(self._folder / self.robot)
 
     def _save(self, folder: Path) -> str:
         outcome = Outcome.of_robots([self._runs.back_end])

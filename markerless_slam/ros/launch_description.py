@@ -10,6 +10,8 @@ from launch import LaunchDescription  # type: ignore[attr-defined]  # mypy finds
 from markerless_slam.ros.launching import Arguments, Commands
 
 SAVING_SECONDS = "120"  # that the graph node gets to write its results, before launch resorts to SIGKILL
+# `ros2 launch` passes on SIGINT, but leaves its processes running when it gets SIGTERM.
+ENDING_WITH_LAUNCH = "setpriv", "--pdeathsig", "TERM"
 
 
 def describe(arguments: Arguments, commands: Callable[[Mapping[str, str]], Commands]) -> LaunchDescription:
@@ -31,4 +33,6 @@ def _action(name: str, command: list[str]) -> Any:
     if name == "rviz2" and not shutil.which(name):
         return LogInfo(msg="rviz2 is not installed, so nothing is shown")
     patience = {"sigterm_timeout": SAVING_SECONDS, "sigkill_timeout": SAVING_SECONDS}
-    return ExecuteProcess(cmd=command, name=name, output="screen", on_exit=stop_if_failed, **patience)
+    return ExecuteProcess(
+        cmd=[*ENDING_WITH_LAUNCH, *command], name=name, output="screen", on_exit=stop_if_failed, **patience
+    )

@@ -19,10 +19,11 @@ INBOX_DEPTH = 5000
 
 
 class Letter(Struct, frozen=True, array_like=True):
-    """A message, and the epoch that it belongs to."""
+    """A message and its epoch. A pose also brings its image's stamp, in `nanoseconds`."""
 
     epoch: int
     message: Message
+    nanoseconds: int = 0
 
 
 class Lead(Struct, frozen=True, array_like=True):
@@ -49,11 +50,10 @@ class Post:
             self.lead = codec.decode(message.data, Lead)
         return [codec.decode(message.data, Letter) for message in self._inbox.take()]
 
-    def send(self, epoch: int, message: Message, receivers: Iterable[str]) -> None:
-        if listening := [
-            name for name in receivers if name == "graph" or self._outboxes[name].get_subscription_count()
-        ]:
-            data = conversion.byte_array(codec.encode(Letter(epoch, message)))
+    def send(self, epoch: int, message: Message, receivers: Iterable[str], nanoseconds: int = 0) -> None:
+        listening = [name for name in receivers if name == "graph" or self._outboxes[name].get_subscription_count()]
+        if listening:
+            data = conversion.byte_array(codec.encode(Letter(epoch, message, nanoseconds)))
             for name in listening:
                 self._outboxes[name].publish(data)
 

@@ -31,6 +31,8 @@ CLOUD_SECONDS = 5.0
 SHARE_OF_TIME = 0.2  # that a large map may take to draw; it is drawn less often instead
 MOVED_METRES = 0.02
 
+Frame = tuple[str, Pose3]  # its name, and the pose in it of the frame that the graph gives poses in
+
 
 class MapOutputs:
     def __init__(self, node: StageNode, drives: bool) -> None:
@@ -51,16 +53,12 @@ class MapOutputs:
     def close(self) -> None:
         self._painter.shutdown()
 
-    def publish_pose(self, back_end: BackEnd, local: LocalPose, placed: TeamPose, frames: Frames) -> None:
+    def publish_pose(self, back_end: BackEnd, local: LocalPose, placed: TeamPose, top: Header) -> None:
         graph = back_end.graph
         if self._pose.get_subscription_count() and (knot := graph.anchor(back_end.run, local.knot)):
             covariance = graph.relative(graph.origin(knot.node), Anchor(knot.node, local.knot_T_body)).covariance
             pose = conversion.pose_with_covariance(UncertainPose(placed.team_T_body, covariance))
-            self._pose.publish(
-                PoseWithCovarianceStamped(
-                    header=conversion.header(placed.stamp - self._clock_offset, frames.team), pose=pose
-                )
-            )
+            self._pose.publish(PoseWithCovarianceStamped(header=top, pose=pose))
 
     def publish_map(self, back_end: BackEnd, node: int, placer: Placer | None, frames: Frames) -> None:
         """Show the part of the graph with that node: in the team frame once it is tied to that, else in `map`."""
@@ -79,6 +77,10 @@ class MapOutputs:
             links = [(frames.team, frames.teammate.replace("{}", name), pose) for name, pose in members]
             self._tf.publish(TFMessage(transforms=[conversion.transform(stamp, *link) for link in links]))
         self._last_stamp = stamp
+        self._redraw_clouds(back_end, node, stamp, shown, mapped)
+
+    def _redraw_clouds(self, back_end: BackEnd, node: int, stamp: float, shown: Frame, mapped: Frame) -> None:
+        now = time.monotonic()
         wanted = [bool(each.get_subscription_count()) for each in (self._cloud, self._grid)]
         if any(wanted) and now >= self._next_cloud and not (self._painting and not self._painting.done()):
             self._next_cloud = now + CLOUD_SECONDS
@@ -127,12 +129,7 @@ class MapOutputs:
         self._painting = self._painter.submit(timed)
 
     def _publish_clouds(
-        self,
-        joint_map: JointMap,
-        pieces: list[Piece],
-        stamp: float,
-        shown: tuple[str, Pose3],
-        mapped: tuple[str, Pose3],
+        self, joint_map: JointMap, pieces: list[Piece], stamp: float, shown: Frame, mapped: Frame
     ) -> None:
         if not (clouds := joint_map.fuse(pieces)):
             return

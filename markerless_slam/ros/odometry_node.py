@@ -80,12 +80,12 @@ class OdometryNode(CameraNode):
             if isinstance(pose, LocalPose):
                 self._odom_T_body = pose.odom_T_body.pose
                 self._stamps.append(pose.stamp)
-                given = next((source.frame for source in self.sensors.sources if source.role == GIVEN), None)
-                self._broadcaster.follow(replace(pose, stamp=pose.stamp - self.clock_offset), given)
+                given = self.sensors.heard(GIVEN).frame if self.settings.odometry_topic else None
+                in_own_time = replace(pose, stamp=pose.stamp - self.clock_offset)
+                self._broadcaster.follow(in_own_time, self.sensors.taken_at(pose.stamp), given)
 
     def report(self) -> None:
-        faults = self.faults() | self._faults
-        values = {"frames taken": self.frames_taken, "frames dropped": self.frames_dropped, "Hz": f"{self._rate:.1f}"}
+        faults, values = self.faults() | self._faults, self.counts() | {"Hz": f"{self._rate:.1f}"}
         self.diagnostics.report(faults, values, is_down=time.monotonic() - self.sensors.framed_at > SILENCE_SECONDS)
 
     def _check(self) -> None:
@@ -101,7 +101,7 @@ class OdometryNode(CameraNode):
         if len(self._stamps) < 10:
             return {}
         gaps = np.diff(self._stamps)
-        left = next(each for each in self.sensors.sources if each.role == "left_image" and each.heard_at)
+        left = self.sensors.heard("left_image")
         period = min(np.percentile(gaps, 25), np.median(np.diff(left.stamps)) if len(left.stamps) > 9 else np.inf)
         self._rate, lost = 1 / gaps.mean(), 1 - len(gaps) / np.maximum(np.rint(gaps / max(period, 1e-3)), 1).sum()
         if lost <= MOST_LOST:

@@ -35,14 +35,21 @@ def give_way(names: Collection[str]) -> None:
         os.setpriority(*thread, max(os.getpriority(*thread), NICENESS))
 
 
+def hide_from_other_computers() -> None:
+    """Before rclpy starts. Static peers would be greeted whatever the range."""
+    os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+    os.environ.pop("ROS_STATIC_PEERS", None)
+
+
 def use_dds_profile(for_radio: bool) -> None:
     """Before rclpy starts: have Fast DDS use our profile, unless the user has one."""
     # On Humble, the profile's own transport would undo ROS_LOCALHOST_ONLY.
     if any(map(os.environ.get, PROFILE_VARIABLES)) or os.environ.get("ROS_LOCALHOST_ONLY") == "1":
         return
-    if profile := shared_file("config", "fastdds_radio.xml" if for_radio else "fastdds.xml"):
-        is_renamed = os.environ.get("ROS_DISTRO", "") >= "kilted"  # with Fast DDS 3
-        os.environ[PROFILE_VARIABLES[is_renamed]] = str(profile)
+    is_third = os.environ.get("ROS_DISTRO", "") >= "kilted"  # Fast DDS 3 renames the variable, and an element
+    radio = "fastdds3_radio.xml" if is_third else "fastdds_radio.xml"
+    if profile := shared_file("config", radio if for_radio else "fastdds.xml"):
+        os.environ[PROFILE_VARIABLES[is_third]] = str(profile)
 
 
 def shared_file(*parts: str) -> Path | None:

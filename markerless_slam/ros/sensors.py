@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
+from builtin_interfaces.msg import Time
 from msgspec.structs import replace
 from nav_msgs.msg import Odometry
 from rclpy.node import Node
@@ -20,7 +21,7 @@ from markerless_slam.core.measurements import Measurement
 from markerless_slam.core.messages import GivenPose
 from markerless_slam.core.team_file import Team
 from markerless_slam.recordings.sensors import SensorDecoder, topic_roles
-from markerless_slam.recordings.transforms import frame_of, stamp_of
+from markerless_slam.recordings.transforms import child_of, frame_of, stamp_of
 from markerless_slam.ros import conversion
 from markerless_slam.ros.frames import Chassis
 from markerless_slam.ros.polling import Polled
@@ -41,6 +42,7 @@ ROLES: dict[str, tuple[tuple[type, ...], int]] = {
 }
 JUMP_BACK_SECONDS, GAP_SECONDS = 0.5, 10.0
 DISCOVERY_SECONDS = 0.25
+STAMPS_KEPT = 200  # more than the frames that may wait for TF, for a unit and for their poses
 
 
 def type_name(kind: type) -> str:
@@ -49,10 +51,11 @@ def type_name(kind: type) -> str:
 
 @dataclass
 class Source:
-    """One topic, and what has been heard of it."""
+    """One topic, and what has been heard of it. rclpy remaps every name that it is given, so it gets `unmapped`."""
 
     role: str
     topic: str
+    unmapped: str
     offers: list[Any] = field(default_factory=list)
     readers: list[Polled] = field(default_factory=list)
     heard_at: float | None = None
@@ -70,18 +73,27 @@ class Sensors:
         roles = {role: topic for topic, role in reversed(topic_roles(team, robot).items()) if role[:2] != "tf"}
         topics = replace(member.topics, **{role: node.resolve_topic_name(topic) for role, topic in roles.items()})
         self._team = replace(team, members=team.members | {robot: replace(member, topics=topics)})
+        # TF's topics stay as they are, and a compressed image's follows its raw one.
+        unmapped = {getattr(topics, role): topic for role, topic in roles.items()}
         wanted = topic_roles(self._team, robot)
         if not for_odometry or settings.odometry_topic:
             wanted = {topic: role for topic, role in wanted.items() if role not in ("imu", "wheels")}
         if for_odometry and settings.odometry_topic:
-            wanted[node.resolve_topic_name(settings.odometry_topic)] = GIVEN
-        self.sources = [Source(role, topic) for role in ROLES for topic in wanted if wanted[topic] == role]
-        self.decoder, self.chassis = SensorDecoder(self._team, robot), Chassis(settings, member.body_frame)
+            given = node.resolve_topic_name(settings.odometry_topic)
+            wanted[given], unmapped[given] = GIVEN, settings.odometry_topic
+        self.sources = [
+            Source(role, topic, unmapped.get(topic, topic))
+            for role in ROLES
+            for topic in wanted
+            if wanted[topic] == role
+        ]
+        self.decoder, self.chassis = SensorDecoder(self._team, robot), Chassis(settings, member)
         self.on_tf: Callable[[Any], None] = lambda _: None
         self.jumps, self.framed_at = 0, -float("inf")
         self.error = -float("inf"), ""  # the last message that could not be used: when it came, and why
         self._lasting: dict[object, tuple[str, Any]] = {}  # what a new decoder would not hear again
         self._next_discovery = 0.0
+        self._image_stamps: deque[tuple[float, Time]] = deque(maxlen=STAMPS_KEPT)
 
     def take(self) -> list[Measurement | GivenPose]:
         if time.monotonic() > self._next_discovery:
@@ -94,6 +106,15 @@ class Sensors:
             taken = [(source, messages) for source, messages in taken if source.role == "tf_static"]
         results = [each for source, messages in taken for message in messages for each in self._add(source, message)]
         return [self._in_team_time(each) for each in results] if self._offset else results
+
+    def heard(self, role: str) -> Source:
+        """Return the source of this role that last had a message."""
+        return max((each for each in self.sources if each.role == role), key=lambda each: each.heard_at or 0.0)
+
+    def taken_at(self, stamp: float) -> Time:
+        """Return a frame's stamp, which is in the team's time, exactly as its left image had it."""
+        exact = next((header for each, header in reversed(self._image_stamps) if each == stamp), None)
+        return exact or conversion.time(conversion.nanoseconds(stamp - self._offset))
 
     def start_afresh(self) -> None:
         self.decoder = SensorDecoder(self._team, self._robot)
@@ -121,12 +142,14 @@ class Sensors:
     def _add(self, source: Source, message: Any) -> list[Measurement] | list[GivenPose]:
         source.heard_at = time.monotonic()
         if source.role.startswith("tf"):
-            self.chassis.add(self._node.resolve_topic_name(source.topic), message, source.role == "tf_static")
+            self.chassis.add(source.unmapped, message, source.role == "tf_static")
             if source.role == "tf":
                 self.on_tf(message)
         else:
             source.stamps.append(stamp_of(message))
             source.frame = frame_of(message)
+        if source.role == "left_image":
+            self._image_stamps.append((stamp_of(message) + self._offset, message.header.stamp))
         try:
             results = self._given(source, message) if source.role == GIVEN else self.decoder.add(source.topic, message)
         except InputError as error:  # a driver may be put right while this runs
@@ -142,14 +165,14 @@ class Sensors:
 
     def _given(self, source: Source, message: Any) -> list[GivenPose]:
         with reading(source.topic):
-            child = message.child_frame_id.lstrip("/") or self.chassis.body
+            child = child_of(message) or self.chassis.body
             if (body_T_child := self.chassis.body_T(child)) is None:
                 raise ValueError(f"static TF does not connect its child frame {child} to {self.chassis.body}")
             return [GivenPose(stamp_of(message), conversion.from_pose(message.pose.pose) * body_T_child.inverse())]
 
     def _discover(self) -> None:
         for source in self.sources:
-            source.offers = self._node.get_publishers_info_by_topic(self._node.resolve_topic_name(source.topic))
+            source.offers = self._node.get_publishers_info_by_topic(source.unmapped)
             # Of an image's raw and compressed topics only one is read, and the raw one if it is there first.
             rivals = (each for each in self.sources if each.role == source.role and each is not source)
             is_spare = source.role.endswith("image") and any(each.readers and each.offers for each in rivals)
@@ -157,7 +180,7 @@ class Sensors:
             if (needed or is_spare) and needed != [(reader.kind, reader.qos) for reader in source.readers]:
                 for reader in source.readers:
                     reader.close()
-                source.readers = [Polled(self._node, kind, source.topic, qos) for kind, qos in needed]
+                source.readers = [Polled(self._node, kind, source.unmapped, qos) for kind, qos in needed]
         self._next_discovery = time.monotonic() + DISCOVERY_SECONDS * (4 if self.framed_at > 0 else 1)
 
     def _readings(self, source: Source) -> Iterator[tuple[type, QoSProfile]]:

@@ -1,4 +1,9 @@
+import os
+
 import pytest
+
+# Humble's messages always check the types of their fields. Later ones do so only if asked, before they are imported.
+os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"
 
 
 @pytest.fixture

@@ -2,12 +2,15 @@
 
 import threading
 import time
+from itertools import permutations
 from types import SimpleNamespace
 
+import msgspec
 import pytest
 from msgspec.structs import replace
 from ros_helpers import during, recorded
 
+from markerless_slam import __version__
 from markerless_slam.core.measurements import StereoFrame
 from markerless_slam.core.team_file import Team
 
@@ -18,6 +21,7 @@ from nav_msgs.msg import Path
 from rclpy.qos import QoSProfile, qos_profile_sensor_data
 from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import Image, PointCloud2
+from std_msgs.msg import String
 
 from markerless_slam.recordings.images import decode_image
 from markerless_slam.ros import conversion, preflight, sensors, teammates
@@ -122,6 +126,14 @@ def test_raw_best_effort_and_remapped_images_are_no_fault(field, team, messages)
     assert (faults, len(frames)) == ("", 3)
 
 
+def test_remapping_can_swap_left_and_right(field, team, messages):
+    """rclpy remaps a name each time that it is given one, and twice would swap them back."""
+    swap = ["-r", "left/camera_info:=right/camera_info", "-r", "right/camera_info:=left/camera_info"]
+    other = {f"/scout/{one}/camera_info": f"/scout/{two}/camera_info" for one, two in permutations(["left", "right"])}
+    faults, frames = heard(field, team, [(other.get(topic, topic), each) for topic, each in messages], remap=swap)
+    assert (faults, len(frames)) == ("", 3)
+
+
 def test_a_subscriber_that_asks_too_much_is_named(field):
     field.node.create_publisher(Path, "/scout/path", 1)
     field.listen("/scout/path", Path, LATCHED)
@@ -164,6 +176,16 @@ def test_teammates_notice_each_others_mistakes(field, team, monkeypatch):
         "porter's team file differs from ours; copy one file to every robot",
     ]
     assert " s ahead of ours" in scout.mismatches()["porter clock"]
+
+
+@pytest.mark.parametrize(("lags", "is_fault"), [((0.3, 0.9, 1.6), False), ((0.3, 0.301, 0.9), True)])
+def test_late_hellos_are_not_taken_for_a_wrong_clock(field, team, monkeypatch, lags, is_fault):
+    monkeypatch.setattr(teammates, "time", SimpleNamespace(time=lambda: 1000.0, monotonic=time.monotonic))
+    scout = teammates.Teammates(field.node, team, "scout", drives=True)
+    for lag in lags:
+        hello = teammates.Hello(team.name, "porter", "a", True, 1000 - lag, teammates.digest(team), "", __version__)
+        scout._hear(String(data=msgspec.json.encode(hello).decode()))
+    assert list(scout.mismatches()) == ["porter clock"] * is_fault
 
 
 def test_check_runs_the_same_tests(field, mission, messages, monkeypatch, caplog):

@@ -13,16 +13,20 @@ from markerless_slam.cli.main import _parser
 from markerless_slam.core.errors import InputError
 from markerless_slam.robot.units import INPUTS
 from markerless_slam.ros import launching
-from markerless_slam.ros.processes import VENV, node_names
+from markerless_slam.ros.processes import VENV, hide_from_other_computers, node_names, use_dds_profile
 from markerless_slam.ros.settings import parsed
 
 SUPERVISE = """
 import signal, sys
-from markerless_slam.ros.supervisor import supervise
-def idle():
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    signal.pause()
-sys.exit(supervise({sys.argv[1]: lambda: print("started") or int(sys.argv[2]), "tags": idle}))
+from markerless_slam.ros import supervisor
+supervisor.LAST_WORDS_SECONDS = 0.2
+name, statuses, starts = sys.argv[1], sys.argv[2:], supervisor.FORK.Value("i", 0)
+def life():
+    print("started")
+    starts.value += 1
+    return int(statuses[starts.value - 1])
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
+sys.exit(supervisor.supervise({"tags": signal.pause, name: life}))
 """
 WHAT_LAUNCH_DOES = """
 from markerless_slam.ros import launching
@@ -40,8 +44,9 @@ def started(function, arguments, **given):
 
 def test_launch_arguments_reach_the_nodes():
     given = {"without": "tags,places", "one_process": "True", "use_sim_time": "true", "remap": "imu:=/a odom:=vo"}
-    (run,) = started(launching.robot, launching.ROBOT, robot="scout", team="~/a b.yaml", tf_rate="30", **given).values()
-    assert (run.robot, run.team, run.use_sim_time) == ("scout", Path.home() / "a b.yaml", True)
+    given |= {"robot": "scout", "team": "~/a b.yaml", "tf_rate": "30", "local_only": "true"}
+    (run,) = started(launching.robot, launching.ROBOT, **given).values()
+    assert (run.robot, run.team, run.use_sim_time, run.local_only) == ("scout", Path.home() / "a b.yaml", True, True)
     assert (run.set, run.remap) == ([("tf_rate", "30")], [("imu", "/a"), ("odom", "vo")])
     assert node_names(run.without, run.one_process) == ["odometry,markerless,submaps,graph"]
     assert sorted(node_names()) == sorted(INPUTS)
@@ -65,10 +70,39 @@ def test_a_bad_setting_is_named(name, value):
         parsed(name, value)
 
 
-@pytest.mark.parametrize(("name", "status", "starts", "result"), [("odometry", 1, 5, 1), ("graph", 2, 1, 2)])
-def test_a_crash_is_retried_and_bad_input_is_not(name, status, starts, result):
-    supervisor = subprocess.run([sys.executable, "-c", SUPERVISE, name, str(status)], capture_output=True, cwd=ROOT)
-    assert (supervisor.returncode, supervisor.stdout.count(b"started")) == (result, starts)
+@pytest.mark.parametrize(
+    ("name", "statuses", "result"),
+    [("odometry", "11111", 1), ("graph", "2", 2), ("places", "2", 2), ("places", "120", 0)],
+)
+def test_a_crash_is_retried_and_bad_input_only_in_an_optional_stage_under_way(name, statuses, result):
+    """Another optional stage never ends, and must not be waited for."""
+    supervisor = subprocess.run(
+        [sys.executable, "-c", SUPERVISE, name, *statuses], capture_output=True, cwd=ROOT, timeout=60
+    )
+    assert (supervisor.returncode, supervisor.stdout.count(b"started")) == (result, len(statuses))
+
+
+@pytest.mark.parametrize(
+    ("distribution", "variable", "element"),
+    [
+        ("humble", "FASTRTPS", "heartbeatPeriod"),
+        ("jazzy", "FASTRTPS", "heartbeatPeriod"),
+        ("kilted", "FASTDDS", "heartbeat_period"),
+    ],
+)
+def test_each_fast_dds_gets_the_radio_profile_in_its_own_words(distribution, variable, element, monkeypatch):
+    """One element that it does not know makes it drop the whole file."""
+    monkeypatch.setattr(os, "environ", {"ROS_DISTRO": distribution})
+    use_dds_profile(for_radio=True)
+    profile = Path(os.environ[f"{variable}_DEFAULT_PROFILES_FILE"]).read_text()
+    assert f"<{element}>" in profile
+    assert profile.replace(element, "heartbeatPeriod") == (ROOT / "config" / "fastdds_radio.xml").read_text()
+
+
+def test_a_hidden_node_greets_no_static_peers(monkeypatch):
+    monkeypatch.setattr(os, "environ", {"ROS_STATIC_PEERS": "porter.invalid"})
+    hide_from_other_computers()
+    assert os.environ == {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}
 
 
 def test_colcon_installs_everything_where_ros_looks(tmp_path):

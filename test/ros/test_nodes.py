@@ -18,8 +18,10 @@ from markerless_slam.team.journal import read_journal
 
 # isort: split
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
+from geometry_msgs.msg import PoseWithCovarianceStamped
 from nav_msgs.msg import OccupancyGrid, Odometry
 from rclpy.serialization import deserialize_message, serialize_message
+from sensor_msgs.msg import Image
 from std_srvs.srv import Trigger
 from tf2_msgs.msg import TFMessage
 from visualization_msgs.msg import Marker, MarkerArray
@@ -101,6 +103,28 @@ def test_a_robot_gives_nav2_and_rviz_what_they_need_and_a_looped_bag_starts_a_ne
         assert len(track) in (frames, frames + 1)
         assert (np.diff(track.stamps) > 0).all()
         assert np.linalg.norm(track.positions - truth.positions_at(track.stamps), axis=1).max() < 0.25
+
+
+def test_poses_bear_their_images_stamps_to_the_nanosecond(field, mission, scout, tmp_path):
+    """A synchroniser asks for equal stamps, and tf2 refuses a time that is 1 ns after its last."""
+    entries, kinds, taken = during(scout[0], 0, 2.1), scout[1], []
+    for index, entry in enumerate(entries):
+        if "image" in entry.topic:
+            image = deserialize_message(entry.data, kinds[entry.topic])
+            image.header.stamp.nanosec += 7
+            taken.append(image.header.stamp)
+            entries[index] = entry._replace(data=serialize_message(image))
+    odom, tf = field.listen("/scout/odom", Odometry), field.listen("/tf", TFMessage)
+    poses, images = (
+        field.listen("/scout/pose", PoseWithCovarianceStamped),
+        field.listen("/scout/sightings/image", Image),
+    )
+    with field.serving("scout", ["odometry", "tags", "graph"], team=mission / "team.yaml", out=tmp_path):
+        field.connect(kinds, camera_nodes=2)
+        field.play(entries)
+        field.wait_until(lambda: poses and images and links(tf, "scout/odom", "scout/base_link"))
+    for messages in odom, poses, images, links(tf, "scout/odom", "scout/base_link"):
+        assert all(each.header.stamp in taken for each in messages)
 
 
 def as_nav2_has_it(entries, kinds, truth):
