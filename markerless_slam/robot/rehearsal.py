@@ -23,7 +23,7 @@ BODY_T_CAMERA = Pose3(BODY_R_OPTICAL, np.zeros(3))
 
 def rehearse(name: str, team: Team, robot: str) -> None:
     unit, run = front_unit(name, team, robot), Run(robot, "rehearsal")
-    if name in ("tags", "markerless"):
+    if name == "markerless":
         for index, model in enumerate(load_models(team, robot).values()):
             unit.handle(_portrait(float(index), model.shape))
         return

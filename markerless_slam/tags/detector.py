@@ -6,6 +6,7 @@ import pupil_apriltags
 
 from markerless_slam.core.geometry import Array
 from markerless_slam.tags.pattern import refined_corners
+from markerless_slam.tags.regions import likely_parts
 
 # Wrong bits to correct. The small families would find tags in gravel, and the large ones need gigabytes for two.
 CORRECTED_BITS = {"tag36h11": 2, "tagStandard41h12": 2, "tag16h5": 0, "tagCircle21h7": 0}
@@ -22,6 +23,7 @@ class TagDetector(pupil_apriltags.Detector):
         create.restype = ctypes.POINTER(type(placeholder.contents))
         self.tag_families[family] = codes = create()
         self._cells = codes.contents.width_at_border, codes.contents.total_width
+        self._border_is_light = bool(codes.contents.reversed_border)
         self.libc.apriltag_detector_add_family_bits(self.tag_detector_ptr, codes, CORRECTED_BITS.get(family, 1))
 
     def __del__(self) -> None:
@@ -33,4 +35,9 @@ class TagDetector(pupil_apriltags.Detector):
 
     def corners(self, grey: Array) -> list[tuple[int, Array]]:
         """Return each tag's id and corners. AprilTag puts pixel centres at halves, and we at whole numbers."""
-        return [(tag.tag_id, refined_corners(grey, tag.corners - 0.5, *self._cells)) for tag in self.detect(grey)]
+        inner, outer = self._cells
+        return [
+            (tag.tag_id, refined_corners(grey, tag.corners - (0.5 - columns.start, 0.5 - rows.start), inner, outer))
+            for rows, columns in likely_parts(grey, self._border_is_light, (outer - inner) / 2 / inner)
+            for tag in self.detect(grey[rows, columns])
+        ]

@@ -11,6 +11,7 @@ from markerless_slam.core.camera import Camera, look_at
 from markerless_slam.core.geometry import from_xyz_rpy, transform
 from markerless_slam.core.team_file import TAG_FAMILIES, TagMount
 from markerless_slam.recordings.images import read_image
+from markerless_slam.tags.regions import likely_parts
 from markerless_slam.tags.tags import CORNERS, TagDetector, Tags, fit_array
 
 SHARP = Camera.centred(1280, 960, 1000.0)
@@ -73,6 +74,26 @@ def test_white_that_spreads_into_black_does_not_shrink_a_tag():
     for gamma in 1.0, 2.2:
         ((_, corners),) = TagDetector().corners((255 * (0.03 + 0.8 * light) ** (1 / gamma)).astype(np.uint8))
         assert np.linalg.norm(corners - np.roll(corners, 1, 0), axis=1) == pytest.approx(23, abs=0.06)
+
+
+@pytest.mark.parametrize("contrast", [1.0, 0.1])
+def test_searching_only_the_likely_parts_loses_no_tag(photograph, contrast):
+    ground = photograph(look_at(np.array([15.0, 0, 1.2]), np.array([17.0, 0, 0]))).left_grey
+    detector, rng, read = TagDetector(), np.random.default_rng(0), 0
+    codes, size = cv2.aruco.getPredefinedDictionary(cv2.aruco.DICT_APRILTAG_36h11), 4 * np.array([160, 120])
+    for tag_id in range(100):
+        tag = np.pad(cv2.aruco.generateImageMarker(codes, tag_id, 64), 8, constant_values=255)
+        turn = cv2.getRotationMatrix2D((0, 0), rng.uniform(0, 360), 4 * np.exp(rng.uniform(np.log(12), np.log(50))))
+        corners = (CORNERS[:, :2] + rng.uniform(-0.15, 0.15, (4, 2))) @ turn[:, :2].T + size / 2
+        warp = cv2.getPerspectiveTransform((80 * CORNERS[:, :2] + 39.5).astype("f4"), corners.astype("f4"))
+        large = cv2.resize(ground[200:320, 200:360], size)
+        cv2.warpPerspective(tag, warp, size, large, borderMode=cv2.BORDER_TRANSPARENT)
+        image = (100 + contrast * 0.6 * cv2.resize(large, size // 4, interpolation=cv2.INTER_AREA)).astype(np.uint8)
+        in_whole = {each.tag_id for each in detector.detect(image)}
+        assert in_whole <= {found for found, _ in detector.corners(image)}
+        read += len(in_whole)
+    assert 50 < read < 100  # so the smallest were at the limit
+    assert sum(ground[part].size for part in likely_parts(ground, False, 1 / 8)) < ground.size / 3
 
 
 def test_real_photos_give_the_published_corners():
