@@ -50,6 +50,12 @@ def pyramid(camera: Camera, tile_pixels: int) -> list[Window]:
     return windows
 
 
+def strips(camera: Camera, strip_pixels: int) -> list[Window]:
+    """Return the same in windows of the image's whole height."""
+    tiles = (tile for tile in pyramid(camera, strip_pixels) if tile.box[1] == 0)
+    return [Window(np.array([*tile.box[:3], camera.height]), tile.shrink) for tile in tiles]
+
+
 def _spans(size: int, shrink: float, tile_pixels: int) -> list[tuple[float, float]]:
     count = max(math.ceil((size / shrink - TILE_OVERLAP) / (tile_pixels - TILE_OVERLAP)), 1)
     step = (size - shrink * TILE_OVERLAP) / count

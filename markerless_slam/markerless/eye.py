@@ -8,7 +8,8 @@ import numpy as np
 from gtsam import Pose3
 
 from markerless_slam.core.camera import Camera
-from markerless_slam.core.geometry import Array
+from markerless_slam.core.geometry import Array, from_xyz_rpy
+from markerless_slam.core.measurements import StereoFrame
 
 SMALLEST_SIDE = 16
 
@@ -41,3 +42,7 @@ class Eye:
         )
         window = camera.window(left, top, width * factor, height * factor)
         return Eye(part, window.scaled(1 / factor), self.eye_T_first)
+
+
+def stereo_eyes(frame: StereoFrame) -> tuple[Eye, Eye]:
+    return Eye(frame.left, frame.camera), Eye(frame.right_grey, frame.camera, from_xyz_rpy((-frame.baseline, 0, 0)))

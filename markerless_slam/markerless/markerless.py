@@ -9,9 +9,10 @@ from markerless_slam.core.messages import Outlook
 from markerless_slam.core.records import Sighting
 from markerless_slam.core.sightings import MARKERLESS, Pace, in_body
 from markerless_slam.markerless.estimator import Estimator
-from markerless_slam.markerless.eye import Eye
+from markerless_slam.markerless.eye import stereo_eyes
 from markerless_slam.markerless.fitting import Fit
 from markerless_slam.markerless.model import Model
+from markerless_slam.markerless.sweep import rough_depths
 from markerless_slam.markerless.tracking import Tracker
 
 LOOK_SECONDS = 0.2
@@ -37,13 +38,12 @@ class Markerless:
         outlook = self._outlook
         seconds = np.clip(frame.stamp - outlook.stamp, -LONGEST_EXTRAPOLATION, LONGEST_EXTRAPOLATION)
         odom_T_camera = outlook.odom_T_body * Pose3.Expmap(seconds * outlook.twist) * frame.body_T_camera
-        right = Eye(frame.right_grey, frame.camera, from_xyz_rpy((-frame.baseline, 0, 0)))
-        eyes, found = [Eye(frame.left, frame.camera), right], []
+        eyes, found = stereo_eyes(frame), []
+        depths = rough_depths(*eyes)
         for kind, tracker in self._trackers.items():
             expected = [pose for each, pose in outlook.odom_T_members if each == kind]
-            found += [
-                as_sighting(frame, kind, fit) for fit in tracker.track(frame.stamp, eyes, odom_T_camera, expected)
-            ]
+            fits = tracker.track(frame.stamp, eyes, odom_T_camera, expected, depths)
+            found += [as_sighting(frame, kind, fit) for fit in fits]
         recent = [earlier for earlier in self._recent if frame.stamp - earlier.stamp <= MEMORY_SECONDS]
         self._recent = recent + found
         return [sighting for sighting in found if any(_agree(earlier, sighting) for earlier in recent)]

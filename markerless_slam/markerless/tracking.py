@@ -1,21 +1,18 @@
 """One type of robot from frame to frame: small windows where one is expected, and a sweep spread over time."""
 
 from collections.abc import Sequence
-from itertools import cycle, islice
 
 import numpy as np
 from gtsam import Pose3
 
-from markerless_slam.core.camera import Camera
 from markerless_slam.core.geometry import Array
 from markerless_slam.markerless.crop import area, visible_box
-from markerless_slam.markerless.detector import Window, pyramid
+from markerless_slam.markerless.detector import Window
 from markerless_slam.markerless.estimator import Estimator
 from markerless_slam.markerless.eye import Eye
 from markerless_slam.markerless.fitting import Fit
+from markerless_slam.markerless.sweep import Sweep
 
-SWEEP_SECONDS = 0.9
-TILE_PIXELS = 400
 MEMORY_SECONDS = 1.5
 SMALLEST_EXPECTED_PIXELS = 10
 
@@ -26,13 +23,18 @@ class Tracker:
     def __init__(self, estimator: Estimator) -> None:
         self._estimator = estimator
         self._seen: list[tuple[float, Pose3]] = []
-        self._camera: Camera | None = None
-        self._stamp, self._sweeps_due = -np.inf, 0.0
+        self._sweep, self._stamp = Sweep(float(np.median(estimator.shape.size))), -np.inf
 
     def track(
-        self, stamp: float, eyes: Sequence[Eye], still_T_camera: Pose3, expected: Sequence[Pose3] = ()
+        self,
+        stamp: float,
+        eyes: Sequence[Eye],
+        still_T_camera: Pose3,
+        expected: Sequence[Pose3] = (),
+        depths: Array | None = None,
     ) -> list[Fit]:
-        camera, last_stamp = eyes[0].camera, self._stamp
+        """With the `rough_depths` of the eyes, the sweep is shorter."""
+        camera, last_stamp, self._stamp = eyes[0].camera, self._stamp, stamp
         self._seen = [(then, pose) for then, pose in self._seen if abs(stamp - then) <= MEMORY_SECONDS]
         known = [pose for _, pose in self._seen]
         followed = [pose for then, pose in self._seen if then == last_stamp]
@@ -43,7 +45,7 @@ class Tracker:
             ahead = (visible_box(shape, camera, pose) for pose in relative if pose.transformFrom(shape.centre)[2] > 0)
             return [box for box in ahead if area(box) > SMALLEST_EXPECTED_PIXELS**2]
 
-        fits = self._estimator.look(eyes, boxes(followed), self._sweep(stamp, camera))
+        fits = self._estimator.look(eyes, boxes(followed), self._sweep.windows(stamp, camera, depths))
         found = [still_T_camera * fit.camera_T_target.pose for fit in fits]
         missing = boxes([pose for pose in likely if not self._estimator.is_among(pose, found)])
         fits = self._estimator.look(eyes, [], [Window.around(box, camera) for box in missing], fits)
@@ -51,13 +53,3 @@ class Tracker:
         missed = [(then, pose) for then, pose in self._seen if not self._estimator.is_among(pose, found)]
         self._seen = [(stamp, pose) for pose in found] + missed
         return fits
-
-    def _sweep(self, stamp: float, camera: Camera) -> list[Window]:
-        """Return as many tiles as are due, so that each is looked at once in SWEEP_SECONDS."""
-        if camera != self._camera:
-            tiles = pyramid(camera, TILE_PIXELS)
-            self._camera, self._tile_count, self._tiles = camera, len(tiles), cycle(tiles)
-        self._sweeps_due = min(self._sweeps_due + abs(stamp - self._stamp) / SWEEP_SECONDS, 1.0)
-        count = int(self._sweeps_due * self._tile_count)
-        self._stamp, self._sweeps_due = stamp, self._sweeps_due - count / self._tile_count
-        return list(islice(self._tiles, count))
