@@ -156,7 +156,7 @@ class Pipeline:
         if self._is_closed:
             raise InputError("the pipeline is closed")
         heard = self._heard = []
-        if isinstance(message, StereoFrame):
+        if isinstance(message, Measurement):
             self._robot.prepare(message)
         self._outbox.extend(self._robot.handle(message))
         while self._outbox:

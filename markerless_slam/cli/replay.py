@@ -22,6 +22,7 @@ from markerless_slam.results.files import UNFINISHED, journal_folder, remove_res
 from markerless_slam.results.outcome import Outcome
 from markerless_slam.results.publish import publish
 from markerless_slam.robot.back_end import BackEnd
+from markerless_slam.robot.memory import Memory
 from markerless_slam.robot.replay import Robot, merged, replay
 from markerless_slam.robot.units import front_units
 from markerless_slam.robot.viewer import Viewer
@@ -44,8 +45,8 @@ def run(arguments: Namespace) -> None:
     if arguments.view and Path(arguments.view).resolve().parent == folder.resolve():
         folder.mkdir(parents=True, exist_ok=True)
     viewer = Viewer(arguments.view) if arguments.view else None
-    rest = arguments.start, arguments.duration, saved
-    print(replay_and_publish(folder, title, recording, arguments.compare, arguments.without, *rest, viewer=viewer))
+    part = arguments.start, arguments.duration, saved
+    print(replay_and_publish(folder, title, recording, arguments.compare, arguments.without, *part, viewer=viewer))
 
 
 def replay_and_publish(
@@ -54,14 +55,17 @@ def replay_and_publish(
     recording: Recording,
     compare: bool,
     without: Collection[str] = (),
-    *rest: Any,
+    start: float = 0.0,
+    duration: float = inf,
+    saved: SavedMap | None = None,
+    *,
     viewer: Viewer | None = None,
 ) -> str:
-    """Return the text for the terminal. `rest` are the further arguments of `replay_into`."""
-    baseline = replay_into(None, recording, [*without, "markerless"], *rest)[0] if compare else None
-    journals = journal_folder(folder)
+    """Return the text for the terminal."""
+    journals, part, memory = journal_folder(folder), (start, duration, saved), Memory() if compare else None
     try:
-        outcome, costs = replay_into(journals, recording, without, *rest, viewer=viewer)
+        outcome, costs = replay_into(journals, recording, without, *part, viewer=viewer, memory=memory)
+        baseline = replay_into(None, recording, [*without, "markerless"], *part, memory=memory)[0] if compare else None
         return publish(
             folder, title, outcome, recording.truth, baseline, costs, warnings=recording.warnings, journals=journals
         )
@@ -80,6 +84,7 @@ def replay_into(
     saved: SavedMap | None = None,
     *,
     viewer: Viewer | None = None,
+    memory: Memory | None = None,
 ) -> tuple[Outcome, dict[str, Any]]:
     """Return the outcome, and what it cost in time and traffic. The journals go into `folder`, if one is given."""
     team, measurements = (
@@ -87,7 +92,7 @@ def replay_into(
         merged({name: read() for name, read in recording.streams.items()}, start, duration),
     )
     # A fault in the models, or in the input up to its first frame, shows before anything is written.
-    units = {name: front_units(team, name, without) for name in recording.streams}
+    units = {name: front_units(team, name, without, memory) for name in recording.streams}
     lead_in: deque[tuple[str, Measurement]] = deque(maxlen=LEAD_IN)
     for entry in measurements:
         lead_in.append(entry)
@@ -117,7 +122,8 @@ def replay_into(
                 viewer.show(shown)
 
         label = f"replaying without {','.join(without)}" if without else "replaying"
-        with progress(total=recording.frames, desc=label, unit="frame") as bar:
+        total = recording.frames if start == 0 and duration == inf else None
+        with progress(total=total, desc=label, unit="frame") as bar:
             replay(robots, chain(lead_in, measurements), on_frame)
         costs = {
             "seconds_per_stage": {name: robot.seconds for name, robot in robots.items()},

@@ -1,11 +1,12 @@
 """The markerless stage: a pose counts once two looks in a row agree on it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from gtsam import Pose3
 
-from markerless_slam.core.geometry import UNKNOWN_SIGMA, UncertainPose, from_xyz_rpy, isotropic
+from markerless_slam.core.geometry import UNKNOWN_SIGMA, Array, UncertainPose, from_xyz_rpy, isotropic
 from markerless_slam.core.measurements import StereoFrame
-from markerless_slam.core.messages import Outlook
 from markerless_slam.core.records import Sighting
 from markerless_slam.core.sightings import MARKERLESS, Pace, in_body
 from markerless_slam.markerless.estimator import Estimator
@@ -26,22 +27,27 @@ class Markerless:
         self._trackers = {kind: Tracker(Estimator(model)) for kind, model in models.items()}
         self._pace = Pace(LOOK_SECONDS)
         self._recent: list[Sighting] = []
-        self._outlook = Outlook(0.0, Pose3(), np.zeros(6), ())
+        self._motion: tuple[float, Pose3, Array] = 0.0, Pose3(), np.zeros(6)
+        self._odom_T_members: Sequence[tuple[str, Pose3]] = ()
 
-    def expect(self, outlook: Outlook) -> None:
-        self._outlook = outlook
+    def move(self, stamp: float, odom_T_body: Pose3, twist: Array) -> None:
+        self._motion = stamp, odom_T_body, twist
+
+    def expect(self, odom_T_members: Sequence[tuple[str, Pose3]]) -> None:
+        """Take note of where the graph has the other members, each after its type."""
+        self._odom_T_members = odom_T_members
 
     def observe(self, frame: StereoFrame) -> list[Sighting]:
         """Return the teammates that this frame shows, each with its covariance."""
         if not self._trackers or not self._pace.is_due(frame.stamp):
             return []
-        outlook = self._outlook
-        seconds = np.clip(frame.stamp - outlook.stamp, -LONGEST_EXTRAPOLATION, LONGEST_EXTRAPOLATION)
-        odom_T_camera = outlook.odom_T_body * Pose3.Expmap(seconds * outlook.twist) * frame.body_T_camera
+        stamp, odom_T_body, twist = self._motion
+        seconds = np.clip(frame.stamp - stamp, -LONGEST_EXTRAPOLATION, LONGEST_EXTRAPOLATION)
+        odom_T_camera = odom_T_body * Pose3.Expmap(seconds * twist) * frame.body_T_camera
         eyes, found = stereo_eyes(frame), []
         depths = rough_depths(*eyes)
         for kind, tracker in self._trackers.items():
-            expected = [pose for each, pose in outlook.odom_T_members if each == kind]
+            expected = [pose for each, pose in self._odom_T_members if each == kind]
             fits = tracker.track(frame.stamp, eyes, odom_T_camera, expected, depths)
             found += [as_sighting(frame, kind, fit) for fit in fits]
         recent = [earlier for earlier in self._recent if frame.stamp - earlier.stamp <= MEMORY_SECONDS]

@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -57,7 +58,8 @@ class _Attempt:
 class Places:
     """Holds signatures only. Features stay in the journal, and come back as answers to `BlobWanted`."""
 
-    def __init__(self, robot: str) -> None:
+    def __init__(self, robot: str, describe: Callable[[StereoFrame], Features] = Features.of) -> None:
+        self._describe = describe
         self._index, self._schedule = Index(), Schedule()
         self._run = Run(robot, "")  # its id comes with the record of the first keyframe
         self._now = -math.inf
@@ -76,7 +78,7 @@ class Places:
         is_keyframe = self._schedule.wants_keyframe(frame.stamp, odom_T_camera)
         if not is_keyframe and not (self._schedule.wants_search(frame.stamp) and len(self._spots) > len(self._tied())):
             return []
-        features = Features.of(frame)
+        features = self._describe(frame)
         words = features.words
         self._schedule.tried(frame.stamp, blank := len(words) < LEAST_INLIERS)
         if blank:

@@ -5,58 +5,79 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 from markerless_slam.core.measurements import Measurement, StereoFrame
-from markerless_slam.core.messages import End, Message, Packet, Tick
+from markerless_slam.core.messages import End, LocalPose, Message, Outlook, Packet, Tick
 from markerless_slam.robot.back_end import BackEnd
-from markerless_slam.robot.units import INPUTS, Unit, receivers
+from markerless_slam.robot.units import Unit, receivers
 
 RADIO_DELAY = 0.1
-FRAMES_AHEAD = 40
+FEEDBACK_DELAY = 0.65  # the front units work this far ahead of the graph, so that a slow frame holds up no other unit
+UNTHREADED = "odometry", "graph"  # they take many small messages, which are not worth handing over
 
 # Hears a unit's name, the message that it was given and its results.
 Listener = Callable[[str, Message | Measurement, Sequence[Message]], object]
 
 
+class _Job(NamedTuple):
+    unit: str
+    message: Message | Measurement
+    results: Callable[[], Sequence[Message]]
+
+
 class Robot:
-    """Units that take nothing but frames work ahead, each in a thread; their results wait for the frame's turn."""
+    """Each unit gets its messages, and its results are taken, in an order that no thread's speed can change."""
 
     def __init__(self, front_units: dict[str, Unit], back_end: BackEnd, listener: Listener | None = None) -> None:
         self._listener = listener
         self.back_end, self._units = back_end, front_units | {"graph": back_end}
-        self._workers = {name: ThreadPoolExecutor(1) for name in front_units if INPUTS[name] == (StereoFrame,)}
-        self._prepared: dict[str, deque[Future[Sequence[Message]]]] = {name: deque() for name in self._workers}
+        self._workers = {name: ThreadPoolExecutor(1) for name in self._units if name not in UNTHREADED}
+        self._prepared: deque[list[_Job]] = deque()
         self.seconds = dict.fromkeys(self._units, 0.0)
         self.bytes_sent = 0
 
-    def prepare(self, frame: StereoFrame) -> None:
-        """Announce a frame, before it is handled."""
-        for name, worker in self._workers.items():
-            self._prepared[name].append(worker.submit(self._work, name, frame))
+    def prepare(self, measurement: Measurement) -> None:
+        """Set the front units to work on a measurement. Their results wait until it is handled."""
+        jobs = self._start(measurement, ["odometry"])
+        if isinstance(measurement, StereoFrame):
+            poses = [each for job in jobs for each in job.results() if isinstance(each, LocalPose)]
+            for message in *poses, measurement:
+                jobs += self._start(message, [name for name in receivers(message, None) if name in self._workers])
+        self._prepared.append(jobs)
 
     def handle(self, message: Message | Measurement) -> list[bytes]:
         """Run the units until they have nothing left to tell each other; return the packets for the radio."""
-        packets = []
-        queue = deque((receiver, message) for receiver in receivers(message, None))
+        is_prepared, packets = isinstance(message, Measurement), []
+        queue = deque(self._prepared.popleft() if is_prepared else self._start(message, receivers(message, None)))
         while queue:
-            name, message = queue.popleft()
-            if name not in self._units:
-                continue
-            results = self._prepared[name].popleft().result() if name in self._workers else self._work(name, message)
+            job = queue.popleft()
+            results = job.results()
             if self._listener:
-                self._listener(name, message, results)
+                self._listener(job.unit, job.message, results)
             for result in results:
                 if isinstance(result, Packet):
                     packets.append(result.data)
+                elif isinstance(result, Outlook):  # nothing answers it, so no busy unit is waited for
+                    self._start(result, receivers(result, job.unit))
                 else:
-                    queue.extend((receiver, result) for receiver in receivers(result, name))
+                    queue += self._start(result, receivers(result, job.unit) if job.unit == "graph" else ["graph"])
         self.bytes_sent += sum(map(len, packets))
         return packets
 
     def close(self) -> None:
         for worker in self._workers.values():
             worker.shutdown(cancel_futures=True)
+
+    def _start(self, message: Message | Measurement, names: Iterable[str]) -> list[_Job]:
+        return [_Job(name, message, self._submit(name, message)) for name in names if name in self._units]
+
+    def _submit(self, name: str, message: Message | Measurement) -> Callable[[], Sequence[Message]]:
+        if name in self._workers:
+            return self._workers[name].submit(self._work, name, message).result
+        results = self._work(name, message)
+        return lambda: results
 
     def _work(self, name: str, message: Message | Measurement) -> Sequence[Message]:
         began = time.perf_counter()
@@ -100,7 +121,7 @@ def replay(
                 if name != sender:
                     give(name, Packet(data))
 
-    for name, measurement in _announced(robots, measurements):
+    for name, measurement in _prepared(robots, measurements):
         now = max(now, measurement.stamp)
         deliver(now)
         if now >= next_tick:
@@ -115,17 +136,13 @@ def replay(
     deliver(math.inf)
 
 
-def _announced(
+def _prepared(
     robots: Mapping[str, Robot], measurements: Iterable[tuple[str, Measurement]]
 ) -> Iterator[tuple[str, Measurement]]:
     waiting: deque[tuple[str, Measurement]] = deque()
-    frames = 0
     for name, measurement in measurements:
-        waiting.append((name, measurement))
-        if isinstance(measurement, StereoFrame):
-            robots[name].prepare(measurement)
-            frames += 1
-        while frames > FRAMES_AHEAD:
-            frames -= isinstance(waiting[0][1], StereoFrame)
+        while waiting and abs(measurement.stamp - waiting[0][1].stamp) > FEEDBACK_DELAY:
             yield waiting.popleft()
+        robots[name].prepare(measurement)
+        waiting.append((name, measurement))
     yield from waiting

@@ -1,7 +1,7 @@
 """The six units of a robot, and which messages go to which. A unit takes a message and returns new ones."""
 
 from collections import deque
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Protocol
 
 from gtsam import Pose3
@@ -29,7 +29,9 @@ from markerless_slam.markerless.markerless import Markerless
 from markerless_slam.markerless.model import Model
 from markerless_slam.odometry.given import GivenOdometry
 from markerless_slam.odometry.odometry import Odometry
+from markerless_slam.places.features import Features
 from markerless_slam.places.places import Places
+from markerless_slam.robot.memory import Memory, Result
 from markerless_slam.robot.pictures import Photographer
 from markerless_slam.submaps.submaps import Submaps
 from markerless_slam.tags.tags import Tags
@@ -39,7 +41,7 @@ INPUTS: dict[str, tuple[type, ...]] = {
     "submaps": (StereoFrame, LocalPose, Overlap, Blob, End),
     "places": (StereoFrame, LocalPose, Record, Blob),
     "tags": (StereoFrame,),
-    "markerless": (StereoFrame, Outlook),
+    "markerless": (StereoFrame, LocalPose, Outlook),
     "graph": (Fact, LocalPose, Blob, BlobWanted, Picture, Packet, Tick),
 }
 FRAMES_AWAITING_POSE = 30
@@ -55,20 +57,25 @@ def receivers(message: Message | Measurement, sender: str | None) -> list[str]:
     return wanting if sender in (None, "graph") or isinstance(message, LocalPose) else ["graph"]
 
 
-def front_units(team: Team, robot: str, without: Collection[str] = ()) -> dict[str, Unit]:
-    return {name: front_unit(name, team, robot) for name in INPUTS if name != "graph" and name not in without}
+def front_units(team: Team, robot: str, without: Collection[str] = (), memory: Memory | None = None) -> dict[str, Unit]:
+    return {name: front_unit(name, team, robot, memory) for name in INPUTS if name != "graph" and name not in without}
 
 
-def front_unit(name: str, team: Team, robot: str) -> Unit:
+def front_unit(name: str, team: Team, robot: str, memory: Memory | None = None) -> Unit:
+    def remembered(work: Callable[[StereoFrame], Result]) -> Callable[[StereoFrame], Result]:
+        return memory.around(robot, name, work) if memory else work
+
     if name == "odometry":
         return odometry_unit(team, robot, Pose3())
     if name == "submaps":
         return SubmapsUnit()
     if name == "places":
-        return PlacesUnit(Places(robot))
+        return PlacesUnit(Places(robot, remembered(Features.of)))
     models = load_models(team, robot)
-    stage = Tags(team, robot) if name == "tags" else Markerless(models)
-    return SightingUnit(stage, {kind: model.shape for kind, model in models.items()})
+    shapes = {kind: model.shape for kind, model in models.items()}
+    if name == "tags":
+        return SightingUnit(remembered(Tags(team, robot).observe), shapes)
+    return MarkerlessUnit(Markerless(models), shapes)
 
 
 def odometry_unit(team: Team, robot: str, odom_T_start: Pose3) -> Unit:
@@ -166,19 +173,31 @@ class PlacesUnit:
 class SightingUnit:
     """Also pictures sightings for the report."""
 
-    def __init__(self, stage: Tags | Markerless, shapes: dict[str, Mesh]) -> None:
-        self._stage, self._shapes = stage, shapes
+    def __init__(self, observe: Callable[[StereoFrame], list[Sighting]], shapes: dict[str, Mesh]) -> None:
+        self._observe, self._shapes = observe, shapes
         self._photographer = Photographer(shapes)
 
     def handle(self, message: Message | Measurement) -> Sequence[Message]:
-        if isinstance(message, Outlook) and isinstance(self._stage, Markerless):
-            self._stage.expect(message)
         if not isinstance(message, StereoFrame):
             return []
-        sightings = self._stage.observe(message)
+        sightings = self._observe(message)
         return [*sightings, *self._photographer.pictures(message, sightings)]
 
     def draw(self, frame: StereoFrame, sightings: list[Sighting]) -> Array:
         known = [sighting for sighting in sightings if sighting.oriented and sighting.type in self._shapes]
         bodies = [(self._shapes[each.type], frame.body_T_camera.between(each.body_T_target.pose)) for each in known]
         return outlined(frame.left, frame.camera, bodies)
+
+
+class MarkerlessUnit(SightingUnit):
+    def __init__(self, stage: Markerless, shapes: dict[str, Mesh]) -> None:
+        super().__init__(stage.observe, shapes)
+        self._stage = stage
+
+    def handle(self, message: Message | Measurement) -> Sequence[Message]:
+        match message:
+            case LocalPose():
+                self._stage.move(message.stamp, message.odom_T_body.pose, message.twist)
+            case Outlook():
+                self._stage.expect(message.odom_T_members)
+        return super().handle(message)

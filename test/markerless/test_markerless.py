@@ -7,7 +7,6 @@ from helpers import close, real_data, view_of
 
 from markerless_slam.core.camera import Camera, look_at
 from markerless_slam.core.geometry import from_xyz_rpy
-from markerless_slam.core.messages import Outlook
 from markerless_slam.markerless.detector import is_usable
 from markerless_slam.markerless.estimator import Estimator
 from markerless_slam.markerless.eye import Eye
@@ -77,7 +76,8 @@ def test_a_robot_that_appears_is_found_within_a_second_and_at_once_where_expecte
 def test_an_expectation_alone_gives_no_sighting(photograph):
     camera = look_at(np.array([15.0, 0, 1.2]), np.array([20.0, 0, 0]))
     stage = Markerless({"rover": Model.load("rover")})
-    stage.expect(Outlook(0.0, camera, np.zeros(6), (("rover", from_xyz_rpy((20, 0, 0))),)))
+    stage.move(0.0, camera, np.zeros(6))
+    stage.expect([("rover", from_xyz_rpy((20, 0, 0)))])
     assert [stage.observe(photograph(camera, stamp)) for stamp in (0.0, 0.2, 0.4)] == [[], [], []]
 
 
