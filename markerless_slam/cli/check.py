@@ -23,7 +23,10 @@ def run(arguments: Namespace) -> int:
 
 def narrowed(recording: Recording, robot: str | None) -> Recording:
     if robot and robot not in recording.streams:
-        raise InputError(f"--robot {robot}: the recording has images of {', '.join(recording.streams)}")
+        found = f"the recording has images of {', '.join(recording.streams)}"
+        raise InputError(
+            "; ".join([f"--robot {robot}: {found}", *(each for each in recording.warnings if robot in each)])
+        )
     return replace(recording, streams={robot: recording.streams[robot]}) if robot else recording
 
 

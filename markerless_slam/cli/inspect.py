@@ -9,6 +9,7 @@ from pathlib import Path
 
 from markerless_slam.core.errors import InputError
 from markerless_slam.core.geometry import UncertainPose, angle
+from markerless_slam.core.output import printable
 from markerless_slam.core.records import (
     AnyFact,
     Blind,
@@ -39,9 +40,9 @@ def run(arguments: Namespace) -> None:
             kinds.setdefault(record.run, Counter())[_kind(record.fact)] += 1
             if arguments.kind or arguments.all or arguments.team:
                 head = f"{record.fact.stamp:.3f} {_name(record.run)} #{record.sequence} {_kind(record.fact)}"
-                print(_printable(f"{head}: {_describe(record.fact)}"), flush=bool(arguments.team))
+                print(printable(f"{head}: {_describe(record.fact)}"), flush=bool(arguments.team))
     for each, counts in sorted(kinds.items()):
-        print(_printable(f"{_name(each)}: " + ", ".join(f"{kind} {count}" for kind, count in counts.most_common())))
+        print(printable(f"{_name(each)}: " + ", ".join(f"{kind} {count}" for kind, count in counts.most_common())))
 
 
 def _stored(path: Path, robot: str | None) -> list[Record]:
@@ -104,8 +105,3 @@ def _kind(fact: AnyFact) -> str:
 
 def _name(run: Run) -> str:
     return f"{run.robot}/{run.id}"
-
-
-def _printable(line: str) -> str:
-    """Teammates' names and causes must not steer the terminal."""
-    return "".join(letter if letter.isprintable() else "?" for letter in line)

@@ -1,4 +1,3 @@
-import os
 import secrets
 from argparse import Namespace
 from concurrent.futures import ProcessPoolExecutor
@@ -14,7 +13,7 @@ from markerless_slam.core.team_file import Team
 from markerless_slam.recordings.sensors import SensorDecoder
 from markerless_slam.results.files import remove_results
 from markerless_slam.robot.units import front_units
-from markerless_slam.ros.processes import BASE, node_names, ros_arguments
+from markerless_slam.ros.processes import BASE, hide_from_other_computers, node_names, ros_arguments
 from markerless_slam.ros.settings import parsed
 from markerless_slam.ros.supervisor import FORK, supervise
 from markerless_slam.team.saved_map import SavedMap
@@ -46,7 +45,7 @@ def _try_units(team: Team, robot: str, without: list[str]) -> None:
 
 def _live(name: str, words: list[str], local_only: bool) -> int:
     if local_only and "graph" not in name and name != BASE:
-        os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+        hide_from_other_computers()
     return live(name, words)
 
 

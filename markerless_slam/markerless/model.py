@@ -1,6 +1,7 @@
 """The model folder that `train` writes: two ONNX networks, the rigid mesh and a card."""
 
 import os
+import site
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -74,7 +75,8 @@ class Model:
 
 def _find(name_or_folder: str | Path) -> Path:
     """A bare name means a shipped model, from the checkout, a colcon workspace or a pip installation."""
-    prefixes = [*filter(None, os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep)), sys.prefix]
+    workspaces = filter(None, os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep))
+    prefixes = [*workspaces, sys.prefix, site.getuserbase()]
     shelves = [Path(__file__).resolve().parents[2], *(Path(prefix, "share", "markerless_slam") for prefix in prefixes)]
     shipped = {card.parent.name: card.parent for shelf in reversed(shelves) for card in shelf.glob(f"models/*/{CARD}")}
     folder = shipped.get(str(name_or_folder), Path(name_or_folder))

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from gtsam import Pose3, Rot3
+from gtsam import Pose3
 from numba import njit
 
 from markerless_slam.core.camera import Camera
-from markerless_slam.core.geometry import Array
+from markerless_slam.core.geometry import Array, from_opencv
 from markerless_slam.core.raster import NEAR
 
 STEPS = 8
@@ -33,7 +33,7 @@ class Correspondences:
             )
         except cv2.error:  # the points all but coincide
             return None
-        return Pose3(Rot3.Expmap(turn.ravel()), shift.ravel()) if found else None
+        return from_opencv(turn, shift) if found else None
 
     def weighted(self, pose: Pose3) -> tuple[Pose3, Array, Array]:
         """Return the best pose near this one, the mean information of a point, and each point's miss in metres."""

@@ -12,6 +12,7 @@ from gtsam import Pose3
 from markerless_slam.core.cloud import Cloud
 from markerless_slam.core.errors import InputError, reading
 from markerless_slam.core.geometry import to_row
+from markerless_slam.core.output import cache_folder
 from markerless_slam.graph.team_graph import TeamGraph
 from markerless_slam.robot import scene
 from markerless_slam.robot.back_end import BackEnd
@@ -103,7 +104,7 @@ class Viewer:
 
 def _import_rerun() -> Any:
     """Rerun sends analytics unless its settings forbid it, so it gets settings of ours, beside the user's."""
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "markerless_slam" / "viewer"
+    home = cache_folder() / "viewer"
     (settings := home / "rerun" / "analytics.json").parent.mkdir(parents=True, exist_ok=True)
     paths = {"config_file_path": str(settings), "data_dir_path": str(home / "analytics")}
     settings.write_text(json.dumps({"analytics_enabled": False, "analytics_id": "0" * 32, "metadata": {}, **paths}))

@@ -18,9 +18,9 @@ SHRINK, BAND_ROWS, BAND_MARGIN = 4, 48, 6
 
 def stereo_points(frame: StereoFrame) -> tuple[Array, Array, Array]:
     """Return points in the left camera's frame, their colours, and weights that fall with their noise."""
-    camera = frame.camera.scaled(min(WIDEST / frame.camera.width, 1.0))
-    left, right, colour = (
-        cv2.resize(image, (camera.width, camera.height), interpolation=cv2.INTER_AREA)
+    camera = frame.camera.scaled(factor := min(WIDEST / frame.camera.width, 1.0))
+    left, right, colour = (  # given a size, OpenCV would scale by its rounded ratio
+        cv2.resize(image, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA)
         for image in (frame.left_grey, frame.right_grey, to_colour(frame.left))
     )
     if camera.width <= 2 * DISPARITIES:

@@ -7,7 +7,7 @@ import numpy as np
 from gtsam import Pose3, Rot3
 
 from markerless_slam.core.camera import Camera
-from markerless_slam.core.geometry import UNKNOWN_SIGMA, Array, UncertainPose, angle, isotropic, transform
+from markerless_slam.core.geometry import UNKNOWN_SIGMA, Array, UncertainPose, angle, from_opencv, isotropic, transform
 from markerless_slam.core.measurements import StereoFrame
 from markerless_slam.core.records import Sighting
 from markerless_slam.core.sightings import LOOSE_TAG, TAG, Pace, in_body, pixel_jacobian
@@ -86,7 +86,7 @@ def _possible_poses(camera: Camera, tags: list[tuple[TagMount, Array]]) -> list[
     # OpenCV wants a square's corners clockwise from the upper left.
     square, clockwise = mount.size * CORNERS[::-1], np.ascontiguousarray(corners[::-1])
     _, turns, shifts, _ = cv2.solvePnPGeneric(square, clockwise, camera.matrix, None, flags=cv2.SOLVEPNP_IPPE_SQUARE)
-    starts = [Pose3(Rot3.Expmap(turn.ravel()), shift.ravel()) for turn, shift in zip(turns, shifts, strict=True)]
+    starts = [from_opencv(turn, shift) for turn, shift in zip(turns, shifts, strict=True)]
     fits = [_refined(camera, start * mount.body_T_tag.inverse(), points, pixels) for start in starts]
     fits = sorted((fit for fit in fits if np.isfinite(fit[0])), key=lambda fit: fit[0])
     if not fits or fits[0][0] > len(points) * WORST_CORNER_ERROR**2:
@@ -117,5 +117,5 @@ def _spanning(poses: list[UncertainPose], lever: float) -> tuple[UncertainPose, 
 def _refined(camera: Camera, start: Pose3, points: Array, pixels: Array) -> tuple[float, Pose3]:
     initial = np.array([Rot3.Logmap(start.rotation()), start.translation()])[..., None]
     turn, shift = cv2.solvePnPRefineLM(points, pixels, camera.matrix, np.zeros(4), initial[0], initial[1])
-    pose = Pose3(Rot3.Expmap(turn.ravel()), shift.ravel())
+    pose = from_opencv(turn, shift)
     return float(np.square(camera.project(transform(pose, points)) - pixels).sum()), pose

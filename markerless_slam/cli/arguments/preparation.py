@@ -28,4 +28,10 @@ def declare(commands: Commands) -> None:
     add("--size", type=at_least(float, 0.001), metavar="M", help="the side of their black squares (default: measured)")
     add("--model", metavar="NAME_OR_DIR", help="take the body's frame from this model of the robot")
     names = ("X", "Y", "Z", "ROLL", "PITCH", "YAW")
-    add("--first-tag", type=float, nargs=6, metavar=names, help="or from this pose of the first id in that frame")
+    add(
+        "--first-tag",
+        type=at_least(float, -1e6),
+        nargs=6,
+        metavar=names,
+        help="or from this pose of the first id in that frame",
+    )
