@@ -119,20 +119,26 @@ class SensorDecoder:
 
     def lacking(self) -> str:
         """Say why no frame has come out."""
+        if missing := self._missing():
+            return missing
+        if self._skipped and not self._used["frames"]:
+            return "; ".join(self.warnings())
+        return f"no left and right images were stamped within {1000 * STEREO_TOLERANCE:.0f} ms of each other"
+
+    def _missing(self) -> str | None:
+        """Say what paired images would still have to wait for."""
         for role in "left_image", "right_image", *(("left_info", "right_info") if self._setup.needs_info else ()):
             if not self._seen[role]:
                 remedy = "; name a calibration file in the team file" if role.endswith("info") else ""
                 return f"no messages on {self._topics.get(role, role)}{remedy}"
         if self.mounting.body_of(carrier := self.mounting.carrier(self.camera_frame or "")) is None:
             return f"TF does not connect {' or '.join(self.mounting.bodies)} to {carrier}"
-        if self._skipped and not self._used["frames"]:
-            return "; ".join(self.warnings())
         if self._stereo is None and all(self._images.values()):
             return (
                 f"nothing gives the baseline: P[3] of the right camera is 0, and TF does not lead from "
                 f"{self.camera_frame} to another frame of the right camera; set `calibration: {{baseline: METRES}}`"
             )
-        return f"no left and right images were stamped within {1000 * STEREO_TOLERANCE:.0f} ms of each other"
+        return None
 
     def warnings(self) -> list[str]:
         """Say what has been left out so far."""
@@ -162,7 +168,7 @@ class SensorDecoder:
             found.append(f"{broken} images were empty or cut short, so their frames were skipped")
         images = max(self._seen["left_image"], self._seen["right_image"])
         if (unused := images - self._used["frames"] - broken - self._skipped["stale"]) > max(0.02 * images, 2):
-            found.append(f"{unused} of {images} images had no partner within {STEREO_TOLERANCE} s")
+            found.append(self._missing() or f"{unused} of {images} images had no partner within {STEREO_TOLERANCE} s")
         return found
 
     def _imu(self, message: Any) -> Imu | None:

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from rosbags.highlevel import AnyReader, AnyReaderError
-from rosbags.typesys import Stores, get_typestore
 from rosgraph_msgs.msg import Clock
 from std_msgs.msg import UInt8MultiArray
 
@@ -19,6 +18,7 @@ from markerless_slam.core import codec
 from markerless_slam.core.errors import InputError, reading
 from markerless_slam.core.team_file import Team
 from markerless_slam.recordings.sensors import topic_roles
+from markerless_slam.recordings.storage.files import message_types
 from markerless_slam.ros import conversion
 from markerless_slam.ros.letters import LATCHED, LEAD_TOPIC, Lead
 from markerless_slam.ros.polling import Polled
@@ -43,7 +43,7 @@ class Bags:
         self._readers = []
         for path in paths:
             with reading(path, AnyReaderError):
-                reader = stack.enter_context(AnyReader([path], default_typestore=get_typestore(Stores.LATEST)))
+                reader = stack.enter_context(AnyReader([path], default_typestore=message_types(is_ros1=False)))
             connections = [each for each in reader.connections if each.topic in wanted and each.msgtype in KINDS]
             if not connections:
                 raise InputError(f"{path}: holds none of the team file's topics")
@@ -59,7 +59,8 @@ class Bags:
 
     def _entries(self, reader: AnyReader, connections: list[Any]) -> Iterator[Entry]:
         for connection, nanoseconds, data in reader.messages(connections):
-            cdr = data if reader.is2 else reader.typestore.ros1_to_cdr(data, connection.msgtype)
+            # By the bag's own types, a header would keep the `seq` that ROS 2 lacks.
+            cdr = data if reader.is2 else message_types(is_ros1=False).ros1_to_cdr(data, connection.msgtype)
             yield Entry(nanoseconds / 1e9, connection.topic, bytes(cdr))
 
 

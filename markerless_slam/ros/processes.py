@@ -7,6 +7,8 @@ import threading
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
+from markerless_slam.core.shelves import shelves
+
 OPTIONAL_STAGES = ("markerless", "tags", "places", "submaps")
 BASE = "base"
 NICENESS = 10
@@ -53,10 +55,7 @@ def use_dds_profile(for_radio: bool) -> None:
 
 
 def shared_file(*parts: str) -> Path | None:
-    """Find a file of ours in the checkout, a colcon workspace or a pip installation."""
-    prefixes = [*filter(None, os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep)), sys.prefix]
-    shelves = [Path(__file__).resolve().parents[2], *(Path(prefix, "share", "markerless_slam") for prefix in prefixes)]
-    return next((path for shelf in shelves if (path := shelf.joinpath(*parts)).is_file()), None)
+    return next((path for shelf in shelves() if (path := shelf.joinpath(*parts)).is_file()), None)
 
 
 def find_python() -> str:

@@ -7,6 +7,8 @@ from concurrent.futures import Future
 from rclpy.node import Node
 from std_srvs.srv import Trigger
 
+from markerless_slam.core.errors import InputError
+
 
 class SaveService:
     def __init__(self, node: Node) -> None:
@@ -19,13 +21,13 @@ class SaveService:
             saved = self._requests.get()
             try:
                 saved.set_result(save())
-            except OSError as error:
+            except (OSError, InputError) as error:
                 saved.set_exception(error)
 
     def _ask(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
         self._requests.put(saved := Future[str]())
         try:
             response.message, response.success = saved.result(), True
-        except OSError as error:
+        except (OSError, InputError) as error:
             response.message = str(error)
         return response

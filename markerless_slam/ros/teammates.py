@@ -45,7 +45,7 @@ def digest(team: Team) -> str:
     for kind in plain["types"].values():
         kind["model"] = PurePath(kind.get("model") or "").name
     for member in plain["members"].values():
-        for key in "truth", "bags", "calibration":  # these hold paths, and are of no concern to teammates
+        for key in "truth", "bags", "calibration", "imu_noise":  # these depend on each computer's files
             member.pop(key, None)
     return hashlib.blake2b(msgspec.json.encode(plain, order="sorted"), digest_size=4).hexdigest()
 

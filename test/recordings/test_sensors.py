@@ -163,3 +163,10 @@ def test_an_imu_that_marks_a_reading_as_absent_is_left_out(part):
     made = decoder()
     assert not made.add("/r/imu", inertial(**{f"{part}_covariance": [-1.0] + [0.0] * 8}))
     assert made.warnings() == ["/r/imu is not used: a covariance of -1 says that it lacks rates or forces"]
+
+
+def test_pairs_that_wait_for_tf_are_not_called_unpaired():
+    made = decoder()
+    made.add("/tf_static", tf(0, "mast", "camera", from_xyz_rpy((0, 0, 0))))
+    assert [frame for stamp in range(5) for frame in pair(made, image(stamp))] == []
+    assert made.warnings() == ["TF does not connect r/base_link or base_link to camera"]

@@ -12,7 +12,7 @@ from ros_helpers import during, recorded
 
 from markerless_slam import __version__
 from markerless_slam.core.measurements import StereoFrame
-from markerless_slam.core.team_file import Team
+from markerless_slam.core.team_file import ImuNoise, Team
 
 # isort: split
 import rclpy
@@ -161,7 +161,9 @@ def test_teammates_notice_each_others_mistakes(field, team, monkeypatch):
 
     scout = robot("scout", team, "jazzy")
     assert "porter is silent: not heard from yet" in scout.silent(patience=0)["porter"]
-    alike = robot("porter", replace(team, members=dict(reversed(team.members.items()))), "jazzy")
+    # Only porter's computer has the Kalibr file that gives its noise.
+    members = team.members | {"porter": replace(team.members["porter"], imu_noise=ImuNoise(1e-3))}
+    alike = robot("porter", replace(team, members=dict(reversed(members.items()))), "jazzy")
     field.wait_until(lambda: alike.greet() or not scout.silent(patience=0) or "last heard" in scout.silent(0)["porter"])
     assert not scout.silent()
     assert not scout.mismatches()

@@ -12,6 +12,7 @@ from helpers import close, steps_along
 from msgspec.structs import replace
 from ros_helpers import rclpy
 
+from markerless_slam.core.errors import InputError
 from markerless_slam.core.geometry import UncertainPose, from_xyz_rpy
 from markerless_slam.core.messages import End, LocalPose, Tick
 from markerless_slam.core.records import Place, Record, Run, Step
@@ -21,7 +22,9 @@ from markerless_slam.robot.placing import AT_START
 from markerless_slam.team.journal import read_journal
 
 # isort: split
+from rclpy.executors import SingleThreadedExecutor
 from std_msgs.msg import UInt8MultiArray
+from std_srvs.srv import Trigger
 from tf2_msgs.msg import TFMessage
 
 from markerless_slam.core import codec
@@ -30,6 +33,7 @@ from markerless_slam.ros.broadcaster import Broadcaster
 from markerless_slam.ros.frames import Chassis, Frames
 from markerless_slam.ros.letters import LATCHED, Lead, Letter, Post
 from markerless_slam.ros.processes import NICENESS, give_way
+from markerless_slam.ros.saving import SaveService
 from markerless_slam.ros.serve import make_node
 from markerless_slam.ros.session import SESSION_FILE
 from markerless_slam.ros.settings import Settings
@@ -86,6 +90,22 @@ def test_a_failed_process_leaves_what_its_respawn_needs(field, team, tmp_path, m
     with pytest.raises(ZeroDivisionError), field.serving("scout", ["graph", "tags"], team=team, out=tmp_path / "out"):
         pass
     assert (tmp_path / "out/scout" / SESSION_FILE).exists()
+
+
+def test_a_save_that_fails_is_answered_and_ends_nothing(field):
+    def save():
+        raise InputError("out: No space left on device")
+
+    node = rclpy.create_node("graph", namespace="scout")
+    service, client = SaveService(node), field.node.create_client(Trigger, "/scout/save")
+    field.wait_until(client.service_is_ready)
+    answer, executor = client.call_async(Trigger.Request()), SingleThreadedExecutor()
+    executor.add_node(node)
+    threading.Thread(target=executor.spin, daemon=True).start()
+    field.wait_until(lambda: service.serve(save) or answer.done())
+    executor.shutdown()
+    node.destroy_node()
+    assert (answer.result().success, answer.result().message) == (False, "out: No space left on device")
 
 
 def test_a_place_from_an_earlier_epoch_still_reaches_its_stage(field, team, post_of):

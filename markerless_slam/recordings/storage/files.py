@@ -67,7 +67,7 @@ def messages_on(files: Sequence[BagFile], topic: str) -> Generator[Any, None, No
     for file in files:
         if not file.counts[topic]:
             continue
-        store, kind, unreadable = _types(file.is_ros1), file.types[topic], 0
+        store, kind, unreadable = message_types(file.is_ros1), file.types[topic], 0
         if kind not in store.types:
             raise InputError(f"{file.path}: {topic} carries {kind}, which is no standard ROS message")
         deserialize = store.deserialize_ros1 if file.is_ros1 else store.deserialize_cdr
@@ -122,7 +122,7 @@ def _missing_files(metadata: Path) -> list[str]:
 
 
 @cache
-def _types(is_ros1: bool) -> Typestore:
+def message_types(is_ros1: bool) -> Typestore:
     """The messages that we read have not changed between distributions."""
     store = get_typestore(Stores.ROS1_NOETIC if is_ros1 else Stores.ROS2_JAZZY)
     if (name := "tf2_msgs/msg/TFMessage") not in store.types:
