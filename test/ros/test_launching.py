@@ -14,7 +14,7 @@ from markerless_slam.core.errors import InputError
 from markerless_slam.robot.units import INPUTS
 from markerless_slam.ros import launching
 from markerless_slam.ros.processes import VENV, hide_from_other_computers, node_names, use_dds_profile
-from markerless_slam.ros.settings import parsed
+from markerless_slam.ros.settings import DESCRIPTIONS, parsed
 
 SUPERVISE = """
 import signal, sys
@@ -132,3 +132,9 @@ def test_colcon_installs_everything_where_ros_looks(tmp_path):
     assert launched.splitlines() == [str(python), str(share / "config" / "team.rviz")]
     node = subprocess.check_output([prefix / "lib" / "markerless_slam" / "markerless-slam-node", "graph"], **found)
     assert node == "-m markerless_slam.cli.node graph\n"
+
+
+def test_the_manual_names_every_parameter_and_launch_argument():
+    page = (ROOT / "docs" / "ros.md").read_text()
+    names = {*DESCRIPTIONS, *launching.ROBOT, *launching.BASE_STATION, *launching.REPLAY}
+    assert [name for name in sorted(names) if f"`{name}`" not in page and f"`{name}:=" not in page] == []
