@@ -6,11 +6,11 @@ from pathlib import Path
 
 import gtsam
 import numpy as np
-from common import DATA, cpu_timed, present
+from common import DATA, aligned_rmse, cpu_timed, present
 from gtsam import Pose3, Rot3
 from scipy.spatial import KDTree
 
-from markerless_slam.core.geometry import Array, UncertainPose, align_points, to_row, transform
+from markerless_slam.core.geometry import Array, UncertainPose, to_row
 from markerless_slam.core.records import Loop, Step
 from markerless_slam.recordings.pose_graphs import G2O_ORDER, read_g2o, read_robot_graphs
 
@@ -72,12 +72,6 @@ def positions(values: gtsam.Values, keys: list[int]) -> Array:
     return np.array([values.atPose3(key).translation() for key in keys])
 
 
-def distance(values: gtsam.Values, best: gtsam.Values) -> float:
-    """Return the RMSE of positions after one rigid alignment."""
-    found, wanted = (positions(each, sorted(best.keys())) for each in (values, best))
-    return float(np.sqrt(np.square(transform(align_points(wanted, found), found) - wanted).sum(1).mean()))
-
-
 def write_edges(path: Path, edges: list[Edge]) -> None:
     with path.open("w") as file:
         for first, second, measured in edges:
@@ -114,4 +108,5 @@ def false_loop_graphs(out: Path) -> None:
             edges = loops + [next(false) for _ in range(round(len(loops) * share / (1 - share)))]
             write_edges(out / "spoilt.g2o", steps + [edges[index] for index in rng.permutation(len(edges))])
             values, seconds = _solved(out, out / "spoilt.g2o")
-            print(f"{name}, {share:.0%} {kind}: {distance(values, best):.3f} m off, {seconds:.1f} s", flush=True)
+            metres = aligned_rmse(*(positions(each, sorted(best.keys())) for each in (values, best)))
+            print(f"{name}, {share:.0%} {kind}: {metres:.3f} m off, {seconds:.1f} s", flush=True)

@@ -1,14 +1,12 @@
 """A simulated drive of any length for the live benchmarks: 30 rendered seconds, played forwards and backwards."""
 
-import os
 from pathlib import Path
 
 import msgspec
 import yaml
 
-from markerless_slam.sim.bag_writer import write_bag
+from markerless_slam.sim.mission import simulate
 from markerless_slam.sim.scenario import Scenario
-from markerless_slam.sim.world import World
 
 # The scout starts and ends at rest. It has the lander and then a teammate in view, so that every stage has work.
 ROUTES = """
@@ -25,13 +23,5 @@ porter:
 
 
 def rendered(width: int, height: int, rate: int) -> Path:
-    """Return a cached folder with the team file and the scout's bag."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    folder = cache / "markerless_slam" / "live" / f"{width}x{height}-{rate}"
-    if not (folder / "team.yaml").exists():
-        plan = {"seconds": 30, "rovers": yaml.safe_load(ROUTES), "width": width, "height": height, "rate": rate}
-        world = World(msgspec.convert(plan, Scenario), seed=11)
-        folder.mkdir(parents=True, exist_ok=True)
-        write_bag(world, "scout", folder / "scout", lambda: None)
-        (folder / "team.yaml").write_bytes(msgspec.yaml.encode(world.team))
-    return folder
+    plan = {"seconds": 30, "rovers": yaml.safe_load(ROUTES), "width": width, "height": height, "rate": rate}
+    return simulate(msgspec.convert(plan, Scenario), seed=11)

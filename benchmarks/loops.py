@@ -1,4 +1,4 @@
-"""The figures of place recognition and submap matching, each stage on its own. Renders are kept under `out`."""
+"""The figures of place recognition and submap matching, each stage on its own."""
 
 import math
 import time

@@ -3,17 +3,17 @@
 import io
 import json
 from collections.abc import Iterator
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import redirect_stderr
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+from common import in_process
 from gtsam import Pose3
 from scipy.spatial import KDTree
 
-from markerless_slam.cli.main import main
 from markerless_slam.cli.replay import replay_into
 from markerless_slam.core.geometry import Array, align_points, transform
 from markerless_slam.core.measurements import Imu, Measurement, StereoFrame, Wheels
@@ -46,25 +46,18 @@ STARTS = range(0, 48, 3)
 PICKED_UP, COVERED, PUT_DOWN = 30.0, 4.0, 6.0
 
 
-def _command(*arguments: object) -> None:
-    with redirect_stdout(io.StringIO()), redirect_stderr(complaints := io.StringIO()):
-        status = main([*map(str, arguments), "--force"])
-    if status:
-        raise RuntimeError(complaints.getvalue())
-
-
 def _day(out: Path, day: int) -> Path:
     if not (folder := out / f"day{day}").exists():
         bearing, elevation = SUNS[day]
         (out / "site.yaml").write_text(f"{SITE}day: {day}\nsun_bearing: {bearing}\nsun_elevation: {elevation}")
-        _command("simulate", out / "site.yaml", "--seed", SEED, "--out", folder)
+        in_process("simulate", out / "site.yaml", "--seed", SEED, "--out", folder)
     return folder
 
 
 def _first_map(out: Path) -> tuple[Path, Pose3]:
     """Return the first day's result, and the rigid transform that fits its tracks to the truth."""
     if not (folder := out / "map").exists():
-        _command("replay", _day(out, 1), "--out", folder)
+        in_process("replay", _day(out, 1), "--out", folder)
     tracks = {name: read_tum(folder / name / "final.tum") for name in ROVERS}
     true = [_truth(out, 1, name).positions_at(track.stamps) for name, track in tracks.items()]
     return folder, align_points(np.vstack(true), np.vstack([track.positions for track in tracks.values()]))
@@ -85,7 +78,7 @@ def relocalising(out: Path) -> None:
         waits, errors, unaligned = [], [], []
         for name, start in ((name, start) for name in ROVERS for start in STARTS):
             given = _day(out, day) / name, "--team", _day(out, day) / "team.yaml", "--without", "markerless,tags"
-            _command("replay", *given, "--map", saved, "--start", start, "--duration", 3, "--out", out / "start")
+            in_process("replay", *given, "--map", saved, "--start", start, "--duration", 3, "--out", out / "start")
             if (path := out / "start" / name / "online.tum").stat().st_size:
                 online, truth = read_tum(path), _truth(out, day, name)
                 waits.append(online.stamps[0] - truth.stamps[0] - start)

@@ -1,8 +1,6 @@
 """Bags against the folders that they were written from, and what reading costs."""
 
-import contextlib
 import functools
-import io
 import itertools
 import shutil
 import subprocess
@@ -13,9 +11,8 @@ from pathlib import Path
 
 import numpy as np
 import yaml
-from common import DATA, ROOT, present
+from common import DATA, ROOT, in_process, present
 
-from markerless_slam.cli.main import main
 from markerless_slam.core.measurements import Imu, StereoFrame
 from markerless_slam.recordings.calibration import read_calibration
 from markerless_slam.recordings.images import list_images, read_image
@@ -34,14 +31,6 @@ PEAK = (
 )
 
 _decoded = functools.lru_cache(400)(read_image)
-
-
-def _run(*arguments: object) -> float:
-    began = time.process_time()
-    with contextlib.redirect_stdout(io.StringIO()):
-        if main([*map(str, arguments)]):
-            raise RuntimeError(f"{arguments[0]} failed")
-    return time.process_time() - began
 
 
 def _rewrite(
@@ -89,14 +78,12 @@ def _forms(name: str) -> Iterator[tuple[str, str]]:
 def bags(out: Path) -> None:
     for name in filter(present, IMAGE_FOLDERS):
         for stages, forms in (ODOMETRY_ONLY, _forms(name)), ((), [("mcap", "mono8")]):
-            _run("replay", DATA / name, *stages, "--out", out / "folder", "--force")
+            in_process("replay", DATA / name, *stages, "--out", out / "folder")
             expected = read_tum(out / "folder" / "robot" / "final.tum")
             for container, encoding in forms:
                 _rewrite(name, out / "bags", container, encoding)
-                _run("init", out / "bags", "--duration", 2, "--out", out / "setup", "--force")
-                _run(
-                    "replay", out / "bags", *stages, "--team", out / "setup/team.yaml", "--out", out / "bag", "--force"
-                )
+                in_process("init", out / "bags", "--duration", 2, "--out", out / "setup")
+                in_process("replay", out / "bags", *stages, "--team", out / "setup/team.yaml", "--out", out / "bag")
                 found = read_tum(next(out.glob("bag/*/final.tum")))
                 worst = np.linalg.norm(found.positions - expected.positions, axis=1).max()
                 verdict = "identical" if np.array_equal(found.rows, expected.rows) else f"up to {worst:.6f} m apart"
@@ -118,17 +105,17 @@ def reading(out: Path) -> None:
     team = out / "setup" / "team.yaml"
     for name, container in itertools.product(filter(present, IMAGE_FOLDERS), ("bag", "db3", "mcap")):
         _rewrite(name, out / "bags", container, "mono8")
-        _run("init", out / "bags", "--duration", 1, "--out", team.parent, "--force")
+        in_process("init", out / "bags", "--duration", 1, "--out", team.parent)
         read, rectified = (_read(out / "bags", team, touch) for touch in (False, True))
         if container == "bag":
-            words = "replay", out / "bags", "--team", team, "--out", out / "bag", "--force"
-            _run(*words, "--duration", 2)  # compiles
-            whole = _run(*words)
+            words = "replay", out / "bags", "--team", team, "--out", out / "bag"
+            in_process(*words, "--duration", 2)  # compiles
+            whole = in_process(*words)
         shares = f"reading takes {read / whole:.1%}, and {rectified / whole:.1%} with any rectification"
         print(f"{name}, {container}: of a replay's {whole:.1f} s, {shares}", flush=True)
     for laps in (1, 10) if present("kitti_raw") else ():
         _rewrite("kitti_raw", out / "bags", "mcap", "mono8", laps, lap_frames=60)
-        _run("init", out / "bags", "--duration", 1, "--out", team.parent, "--force")
+        in_process("init", out / "bags", "--duration", 1, "--out", team.parent)
         size = sum(file.stat().st_size for file in (out / "bags").rglob("*")) / 1e6
         command = [sys.executable, "-c", PEAK, "replay", out / "bags", "--team", team, "--out", out / "bag", "--force"]
         memory = float(subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()[-1])
