@@ -1,27 +1,26 @@
 """Odometry's accuracy and cost, beside ORB-SLAM3's."""
 
-import json
-import os
-import subprocess
-import sys
 import time
+from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from common import DATA, cpu_timed, present, timed
+import orbslam3
+from common import DATA, aligned_rmse, cpu_timed, in_process, present, timed
 
 from markerless_slam.cli.replay import replay_into
-from markerless_slam.core.geometry import align_points, length, transform
-from markerless_slam.core.measurements import Imu, StereoFrame, Wheels
+from markerless_slam.core.geometry import length
+from markerless_slam.core.measurements import Imu, Wheels
 from markerless_slam.core.trajectory import Trajectory
-from markerless_slam.recordings.images import list_images, read_image
+from markerless_slam.recordings.images import read_image
 from markerless_slam.recordings.inputs import open_recording
-from markerless_slam.recordings.recording import Recording, read_tum
+from markerless_slam.recordings.recording import read_tum
+from markerless_slam.sim.scenario import Scenario
+from markerless_slam.sim.world import World
 
 OTHER_STAGES = "markerless", "tags", "places", "submaps"
-PEERS = DATA.parent / "peers"
-LEFT_IMAGES = {"kitti_raw": "image_0", "euroc_mh01": "mav0/cam0/data"}
-RUNS = 3
+HAS_IMU = {"kitti_raw": False, "euroc_mh01": True}
 UNTUNED_SEEDS = 101, 102, 103
 TRAVERSE = """
 seconds: 270
@@ -33,49 +32,36 @@ rovers:
 """
 
 
-def _ate(track: Trajectory, truth: Trajectory) -> float:
-    true = truth.positions_at(track.stamps)
-    errors = transform(align_points(true, track.positions), track.positions) - true
-    return float(np.sqrt(np.square(errors).sum(1).mean()))
-
-
-def _ours(name: str, truth: Trajectory, out: Path) -> tuple[float, float]:
+def _ours(data: Path, out: Path) -> tuple[float, Trajectory]:
     """A replay of two frames stands for start-up. Only the left images' decoding is taken off."""
-    words = "replay", DATA / name, "--without", ",".join(OTHER_STAGES), "--out", out / name, "--force"
+    words = "replay", data, "--without", ",".join(OTHER_STAGES), "--out", out / data.name, "--force"
     start_up, whole = cpu_timed(*words, "--duration", 0.11), cpu_timed(*words)
-    paths, began = list_images(DATA / name / LEFT_IMAGES[name]), time.process_time()
-    for path in paths:
-        read_image(path)
-    milliseconds = 1000 * (whole - start_up - (time.process_time() - began)) / (len(paths) - 3)
-    return milliseconds, _ate(read_tum(out / name / "robot/final.tum"), truth)
+    pairs, began = orbslam3.images_of(data), time.process_time()
+    for left, _ in pairs:
+        read_image(left)
+    milliseconds = 1000 * (whole - start_up - (time.process_time() - began)) / (len(pairs) - 3)
+    return milliseconds, read_tum(out / data.name / "robot/final.tum")
 
 
-def _peer(python: str, name: str, recording: Recording, out: Path, *options: str) -> tuple[float, float]:
-    words = [python, PEERS / "orbslam3_peer.py", DATA / name, out / "words.txt", out / "peer.tum", *options]
-    report = json.loads(subprocess.run(words, check=True, capture_output=True).stdout)
-    frame = next(each for each in recording.streams["robot"]() if isinstance(each, StereoFrame))
-    camera = read_tum(out / "peer.tum")
-    body = Trajectory.of((stamp, camera.at(stamp) * frame.body_T_camera.inverse()) for stamp in camera.stamps)
-    return report["cpu_ms_per_frame"], _ate(body, recording.truth.tracks["robot"])
-
-
-def odometry(out: Path) -> None:
-    names, python = list(filter(present, LEFT_IMAGES)), os.environ.get("ORBSLAM3_PYTHON")
-    if python and names:
-        folders = [DATA / name / LEFT_IMAGES[name] for name in names]
-        subprocess.run([sys.executable, PEERS / "make_vocabulary.py", out / "words.txt", *folders], check=True)
-    else:
-        print("ORB-SLAM3: skipped, as ORBSLAM3_PYTHON names no Python that has pyorbslam3")
-    for name in names:
-        recording, runs = open_recording([DATA / name], None), {}
-        for _ in range(RUNS):
-            runs.setdefault("markerless_slam", []).append(_ours(name, recording.truth.tracks["robot"], out))
-            for options in ([[], ["--inertial"]] if "euroc" in name else [[]]) if python else []:
-                runs.setdefault(" ".join(["ORB-SLAM3", *options]), []).append(
-                    _peer(python, name, recording, out, *options)
-                )
-        for label, figures in runs.items():
-            print("{}, {}: {:.1f} ms of CPU a frame, ATE {:.4f} m".format(name, label, *np.median(figures, 0)))
+def odometry(out: Path, runs: int = 3) -> None:
+    folders, vocabulary = [DATA / name for name in filter(present, HAS_IMU)], out / "words.txt"
+    if not (has_peer := orbslam3.PYTHON.exists()):
+        print(f"ORB-SLAM3: skipped, as there is no {orbslam3.PYTHON}; see docs/benchmarks.md")
+    elif folders:
+        orbslam3.write_vocabulary(vocabulary, (left for data in folders for left, _ in orbslam3.images_of(data)[::2]))
+    for data in folders:
+        systems = {"markerless_slam": partial(_ours, data, out)}
+        if has_peer:
+            systems["ORB-SLAM3"] = partial(orbslam3.run, data, vocabulary, out, inertial=False)
+        if has_peer and HAS_IMU[data.name]:
+            systems["ORB-SLAM3 with IMU"] = partial(orbslam3.run, data, vocabulary, out, inertial=True)
+        truth, figures = open_recording([data], None).truth.tracks["robot"], defaultdict(list)
+        in_process("replay", data, "--duration", 1, "--out", out / "warm-up")  # or compiling would pass for start-up
+        for label in [*systems] * runs:  # in turns, as the machine's load varies
+            milliseconds, track = systems[label]()
+            figures[label].append((milliseconds, aligned_rmse(track.positions, truth.positions_at(track.stamps))))
+        for label, rows in figures.items():
+            print("{}, {}: {:.1f} ms of CPU a frame, ATE {:.4f} m".format(data.name, label, *np.median(rows, 0)))
 
 
 def _drift(track: Trajectory, truth: Trajectory, metres: float) -> float:
@@ -99,7 +85,8 @@ def drift(out: Path) -> None:
             whole.streams["scout"] = lambda read=read, unused=unused: (m for m in read() if not isinstance(m, unused))
             track = replay_into(None, whole, OTHER_STAGES)[0].tracks["scout"]["final"]
             figures[-1].append(_drift(track, whole.truth.tracks["scout"], 200))
-        print(
-            "simulated, seed {}, drift over 200 m: {:.3%}; vision alone {:.3%}".format(seed, *figures[-1]), flush=True
-        )
+        world = World(Scenario.load(str(out / "traverse.yaml")), seed)
+        focal_error = abs(world.rovers["scout"].camera.fx / world.nominal_camera.fx - 1)
+        line = "simulated, seed {}, drift over 200 m: {:.3%}; vision alone {:.3%}; the focal length is off by {:.3%}"
+        print(line.format(seed, *figures[-1], focal_error), flush=True)
     print("mean: {:.3%}; vision alone {:.3%}".format(*np.mean(figures, 0)))
