@@ -1,4 +1,4 @@
-"""Three robots, each in a network namespace of its own, on a radio that drops packets. The figures are in docs/ros.md.
+"""Three robots, each in a network namespace of its own, on a radio that drops packets. For docs/field.md.
 
 The radio is a switch in this process between the robots' tap devices. Nothing leaves those namespaces.
 """
@@ -110,12 +110,12 @@ def _namespace(robot: str, number: int, stack: ExitStack) -> list[str]:
 
 
 def _drive(mission: Path, robot: str, start: float) -> None:
-    """Be one robot's drivers. Its TF goes on /ROBOT/tf, as docs/ros.md advises for a radio."""
+    """Be one robot's drivers. Its TF goes on /ROBOT/tf, as docs/field.md advises for a radio."""
     from markerless_slam.ros.onlooker import onlooker
     from markerless_slam.ros.player import Bags, Player
 
     def own(topic: str) -> str:
-        return f"/{robot}{topic}" if topic.startswith("/tf") and not os.environ.get("SHARED_TF") else topic
+        return f"/{robot}{topic}" if topic.startswith("/tf") else topic
 
     with ExitStack() as stack:
         bags = Bags([mission / robot], Team.load(mission / "team.yaml"), stack)
@@ -133,7 +133,7 @@ def _held(folders: dict[str, Path]) -> list[set[object]]:
     return [set(), {None}]
 
 
-def _mission(out: Path, mission: Path) -> None:
+def _mission(out: Path, mission: Path, options: list[str]) -> None:
     robots, folders, nodes = ["scout", "porter", "digger"], {}, {}
     with ExitStack() as stack:
         radio = Radio(robots)
@@ -149,8 +149,8 @@ def _mission(out: Path, mission: Path) -> None:
 
         def run(robot: str, folder: str) -> None:
             folders[robot] = out / folder
-            options = "--team", mission / "team.yaml", "--out", out / folder, *os.environ.get("OPTIONS", "").split()
-            nodes[robot] = launch([*PROGRAM, "run", robot, *options], robot)
+            words = "run", robot, "--team", mission / "team.yaml", "--out", out / folder, *options
+            nodes[robot] = launch([*PROGRAM, *words], robot)
 
         def at(seconds: float) -> None:
             time.sleep(max(start + seconds - time.time(), 0))
@@ -204,16 +204,15 @@ def _disagreement(folders: dict[str, Path], robots: list[str]) -> float:
 
 
 def lossy_radio(out: Path) -> None:
-    mission = os.environ.get("MISSION") or simulate(msgspec.convert(yaml.safe_load(SCENARIO), Scenario), seed=12)
-    subprocess.run(
-        ["unshare", "--map-root-user", "--net", sys.executable, __file__, "mission", out, mission], check=True
-    )
+    mission = simulate(msgspec.convert(yaml.safe_load(SCENARIO), Scenario), seed=12)
+    for label, options in ("six nodes", []), ("spared", ["--local-only", "--without", "markerless"]):
+        print(f"{label}:", *options, flush=True)
+        words = sys.executable, __file__, "mission", out / label, mission, *options
+        subprocess.run(["unshare", "--map-root-user", "--net", *words], check=True)
 
 
 if __name__ == "__main__":
     if sys.argv[1] == "drive":
         _drive(Path(sys.argv[2]), sys.argv[3], float(sys.argv[4]))
-    elif sys.argv[1] == "mission":
-        _mission(Path(sys.argv[2]), Path(sys.argv[3]))
     else:
-        lossy_radio(Path(sys.argv[2]))
+        _mission(Path(sys.argv[2]), Path(sys.argv[3]), sys.argv[4:])

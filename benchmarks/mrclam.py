@@ -1,12 +1,12 @@
 """The figures of docs/mrclam.md. The solver gets a copy of the data without the truth."""
 
-import os
+import time
 from collections.abc import Iterable
 from pathlib import Path
 from tempfile import mkdtemp
 
 import numpy as np
-from common import DATA, present, timed
+from common import DATA, cpu_timed, present
 
 from markerless_slam.recordings.mrclam import read_logs
 from markerless_slam.recordings.planar.calibration import calibrate
@@ -24,7 +24,11 @@ def mrclam(out: Path) -> None:
 def mrclam_errors(out: Path) -> None:
     """Print what the calibration finds, with and without landmarks."""
     if present(SET):
-        fits = [calibrate(read_logs(DATA / SET, landmarks, identities=True)[0]) for landmarks in (True, False)]
+        fits = []
+        for landmarks in True, False:
+            logs, began = read_logs(DATA / SET, landmarks, identities=True)[0], time.process_time()
+            fits.append(calibrate(logs))
+            print(f"{'with' if landmarks else 'without'} landmarks: {time.process_time() - began:.1f} s of CPU")
         values = np.array([[each.errors for each in fit.values()] for fit in fits])
         print("least and greatest of the five robots: with landmarks; robots only")
         for name, term in zip(Errors._fields, values.transpose(2, 0, 1), strict=True):
@@ -57,9 +61,7 @@ def _copy(
 
 
 def _score(label: str, folder: Path) -> None:
-    began = os.times()
-    timed("solve", folder, "--out", folder / "out")
-    seconds = os.times().children_user + os.times().children_system - began.children_user - began.children_system
+    seconds = cpu_timed("solve", folder, "--out", folder / "out")
     estimated, true = [], []
     for path in sorted(folder.glob("out/robot*/final.tum")):
         track, truth = np.loadtxt(path), np.loadtxt(DATA / SET / f"{path.parent.name.title()}_Groundtruth.dat")

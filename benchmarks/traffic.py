@@ -22,7 +22,7 @@ from markerless_slam.core.sightings import TAG
 from markerless_slam.core.team_file import Member, Team
 from markerless_slam.places.excerpt import MOST_FEATURES, POSITION_BYTES, SHORT_BYTES
 from markerless_slam.places.places import EXCERPTS_PER_FRAME
-from markerless_slam.places.signature import SIGNATURE_WORDS, signature_of
+from markerless_slam.places.signature import SIGNATURE_WORDS, excerpt_in, signature_of
 from markerless_slam.recordings.inputs import open_recording
 from markerless_slam.robot.back_end import BackEnd
 from markerless_slam.sim.mission import simulate
@@ -54,6 +54,21 @@ def demo_traffic(out: Path, mission: Path | None = None) -> None:
         rest = sent[robot] - of_clouds
         print(f"simulated, {robot}: {rest / seconds:.0f} B/s and {rest / keyframes:.0f} B a keyframe,", end=" ")
         print(f"for {keyframes} keyframes in {seconds:.0f} s; clouds {of_clouds / seconds:.0f} B/s", flush=True)
+    _print_sizes(folder / robot / FILE_NAME)
+
+
+def _print_sizes(journal: Path) -> None:
+    """Send a journal's steps and places again, each in its packet, and then say what is held."""
+    team, records = read_journal(journal)
+    peer, blobs = _peer(records[0].run, team), {each.digest: len(each.data) for each in read_blobs(journal)}
+    steps, places = ([each.fact for each in records if isinstance(each.fact, kind)] for kind in (Step, Place))
+    of_steps, of_places = ([len(peer.publish(fact)[1].data) for fact in facts] for facts in (steps, places))
+    per_frame, per_step = np.polyfit([len(step.path) for step in steps], of_steps, 1)
+    excerpts = [blobs[digest] for place in places if (digest := excerpt_in(place.signature)) in blobs]
+    for record in records:
+        peer.adopt(record)
+    print(f"a step: {per_step:.0f} B and {per_frame:.0f} B a frame; a place: {np.mean(of_places):.0f} B;", end=" ")
+    print(f"an excerpt: {np.mean(excerpts):.0f} B; holdings: {sum(len(each.data) for each in peer.tick())} B a second")
 
 
 def _drive(radio: Radio, fleet: Fleet, rng: np.random.Generator) -> None:
