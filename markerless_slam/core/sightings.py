@@ -9,8 +9,9 @@ from markerless_slam.core.measurements import StereoFrame
 
 TAG, MARKERLESS = "tag", "markerless"
 LOOSE_TAG = "loose-tag"  # stands where a member's sighting has its type
-# The camera's pointing is known to 0.1 degrees on its body, as on a good pan-tilt unit.
-MOUNT_SIGMA = 0.00175
+# The camera's pointing is known to 0.1 degrees on its body, as on a good pan-tilt unit. Steps follow the camera, so the
+# lasting part of that error cancels in the observer's own sightings, and the play of its head remains.
+MOUNT_SIGMA, PLAY_SIGMA = 0.00175, 0.0005
 # Errors of focal length and of the target's size both stretch the range.
 SCALE_SIGMA = 0.0015
 WORKSHOP_RADIANS, WORKSHOP_METRES = 0.001, 0.002
@@ -39,5 +40,5 @@ def in_body(frame: StereoFrame, camera_T_target: UncertainPose, oriented: bool =
     pose = camera_T_target.pose
     stretch = np.concatenate([np.zeros(3), SCALE_SIGMA * pose.rotation().unrotate(pose.translation())])
     widened = camera_T_target.widened(np.outer(stretch, stretch) + isotropic(WORKSHOP_RADIANS, WORKSHOP_METRES))
-    seen = UncertainPose(frame.body_T_camera, isotropic(MOUNT_SIGMA, 0.0)) * widened
+    seen = UncertainPose(frame.body_T_camera, isotropic(PLAY_SIGMA, 0.0)) * widened
     return seen if oriented else seen.between_frames(Pose3(), Pose3(seen.pose.rotation().inverse(), np.zeros(3)))

@@ -54,5 +54,5 @@ def graph_of(factors: Iterable[gtsam.NonlinearFactor]) -> gtsam.NonlinearFactorG
 
 
 def _noise(measured: UncertainPose, huber: float | None) -> noiseModel.Base:
-    noise = noiseModel.Gaussian.Covariance(measured.covariance)
+    noise = noiseModel.Gaussian.Covariance(measured.covariance, smart=False)  # or small correlations are dropped
     return noiseModel.Robust.Create(noiseModel.mEstimator.Huber.Create(huber), noise) if huber else noise

@@ -7,8 +7,9 @@ from itertools import chain
 import numpy as np
 from gtsam import Pose3
 
-from markerless_slam.core.geometry import UP, Array, UncertainPose, level_rotation, levelled
+from markerless_slam.core.geometry import UP, Array, UncertainPose, isotropic, level_rotation, levelled
 from markerless_slam.core.records import Blind, Join, Loop, Record, Run, Sequel, Sighting, Step, Verdict, Veto
+from markerless_slam.core.sightings import MOUNT_SIGMA
 from markerless_slam.core.team_file import Team
 from markerless_slam.core.trajectory import Trajectory
 from markerless_slam.graph.assembly import Assembly
@@ -152,7 +153,9 @@ class TeamGraph:
         slip = self.team.clock_sigma * next((t.twist(fact.stamp) for t in tracks if t.anchor(fact.stamp)), np.zeros(6))
         if not fact.oriented:
             slip[3:] = self.solver.pose(observer.node).between(self.solver.pose(seen.node)).rotation().rotate(slip[3:])
-        link = Link(fact.stamp, observer, seen, fact.body_T_target.widened(np.outer(slip, slip)), fact.oriented)
+        # Its track is that of its camera, which points a little askew on the body that was seen.
+        unsure = np.outer(slip, slip) + isotropic(MOUNT_SIGMA * bool(tracks), 0.0)
+        link = Link(fact.stamp, observer, seen, fact.body_T_target.widened(unsure), fact.oriented)
         return link.position_only() if target in self.unoriented else link
 
     def anchor(self, run: Run, stamp: float) -> Anchor | None:

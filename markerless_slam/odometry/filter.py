@@ -89,6 +89,10 @@ class LocalFilter:
     def speed(self) -> float:
         return float(np.linalg.norm(self._values[VELOCITY]))
 
+    def body_T_stated(self, body_T_camera: Pose3) -> Pose3:
+        """Return where the body would be if the camera pointed as stated."""
+        return body_T_camera * Pose3(Rot3.Expmap(self._values[MOUNT]), np.zeros(3)) * body_T_camera.inverse()
+
     def integrate(self, durations: Array, rates: Array, accelerations: Array) -> None:
         """Advance by IMU readings in the body's axes. The Jacobians hold for about a tenth of a second."""
         turned, rates = durations @ rates, rates - rates @ self._values[GYROSCOPE_SKEW].reshape(3, 3).T

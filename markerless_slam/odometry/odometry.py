@@ -51,6 +51,7 @@ class Odometry:
         self._previous: StereoFrame | None = None
         self._filter = LocalFilter(Pose3(), imu_noise, None)
         self._odom_T_local = self._submap_T_knot = Pose3()
+        self._body_T_camera = self._knot_T_camera = Pose3()
         self._knot = self._submap = 0.0
         self._knot_tilt_sigma = math.inf
         self._path: list[Array] = []
@@ -79,7 +80,7 @@ class Odometry:
         previous = self._previous
         if previous is not None and frame.stamp <= previous.stamp:
             return []
-        self._previous, self._sensors = frame, []
+        self._previous, self._sensors, self._body_T_camera = frame, [], frame.body_T_camera
         if previous is None:
             self._knot = self._submap = frame.stamp
             image_up = frame.body_T_camera.rotation().rotate(np.array([0.0, -1.0, 0.0]))
@@ -98,7 +99,7 @@ class Odometry:
         if (counts := self._wheels.between(previous.stamp, frame.stamp)) is not None:
             wheels.roll(self._filter, counts[0] @ counts[1], seconds)
         self._keep_resting(readings if counts is None else None)
-        motion, latest = (self._filter.motion_since(earlier).pose for earlier in (KNOT, FRAME))
+        motion, latest = self._since_knot().pose, self._filter.motion_since(FRAME).pose
         twist = Pose3.Logmap(latest) / seconds
         self._filter.remember(FRAME)
         self._mend_path(motion * latest.inverse())
@@ -167,26 +168,29 @@ class Odometry:
                 row[1:4] += correction * blind / self._blind_seconds[-1]
 
     def _since_knot(self) -> UncertainPose:
-        motion = self._filter.motion_since(KNOT)
+        """Return the motion of the camera, carried to the body by its stated mount.
+
+        Sightings, loops and clouds are carried so too, and an error of pointing then cancels between them and the steps.
+        """
+        then, now = map(self._filter.body_T_stated, (self._knot_T_camera, self._body_T_camera))
+        motion = self._filter.motion_since(KNOT).between_frames(then.inverse(), now)
         distance, turn = length(motion.pose), angle(motion.pose)
         drift = isotropic(DRIFT_RADIANS * math.sqrt(turn + 0.2 * distance), DRIFT_METRES * math.sqrt(distance))
         return motion.widened(drift + isotropic(2e-5, 1e-4))
 
     def _end_step(self, stamp: float) -> Step:
-        motion, up = self._since_knot(), self._filter.local_T_body.pose.rotation().unrotate(UP)
+        local_T_stated = self._filter.local_T_body.pose * self._filter.body_T_stated(self._body_T_camera)
+        motion, up = self._since_knot(), local_T_stated.rotation().unrotate(UP)
         tilt_sigma = self._filter.tilt_sigma if self._filter.has_imu else None
         step = Step(stamp, self._knot, motion, up, tilt_sigma, np.array(self._path, np.float32).reshape(-1, 8))
         self._filter.remember(KNOT)
-        self._blind_seconds = [0.0]
+        self._blind_seconds, self._knot_T_camera = [0.0], self._body_T_camera
         self._knot_tilt_sigma = math.inf if tilt_sigma is None else tilt_sigma
         self._knot, self._path, self._submap_T_knot = stamp, [], self._submap_T_knot * motion.pose
         return step
 
     def _pose(self, stamp: float, twist: Array) -> LocalPose:
-        odom_T_body, knot_T_body = (
-            self._filter.local_T_body.between_frames(self._odom_T_local, Pose3()),
-            self._since_knot(),
-        )
-        submap_T_body = self._submap_T_knot * knot_T_body.pose
-        sensors = tuple(self._sensors)
-        return LocalPose(stamp, odom_T_body, twist, self._knot, knot_T_body, self._submap, submap_T_body, sensors)
+        odom_T_body, motion = self._filter.local_T_body.between_frames(self._odom_T_local, Pose3()), self._since_knot()
+        knot_T_body = motion.between_frames(Pose3(), self._filter.body_T_stated(self._body_T_camera).inverse())
+        since = self._knot, knot_T_body, self._submap, self._submap_T_knot * motion.pose
+        return LocalPose(stamp, odom_T_body, twist, *since, tuple(self._sensors))
