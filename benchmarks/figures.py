@@ -8,7 +8,8 @@ from multiprocessing import get_context
 from pathlib import Path
 
 PARTS_BY_MODULE = {
-    "missions": "recordings missions",
+    "missions": "table3 variants",
+    "real_runs": "recordings",
     "graphs": "graphs false_loop_graphs",
     "fleets": "scale team_consistency identities",
     "traffic": "demo_traffic traffic_curve partitions late_joiner",

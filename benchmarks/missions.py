@@ -1,40 +1,97 @@
-"""Whole missions, simulated and real, through the commands."""
+"""The paper's Table III, on simulated missions: tags alone against tags and markerless sightings."""
 
-import json
+from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from common import DATA, present, timed
+from gtsam import Pose3
+
+from markerless_slam.cli.replay import replay_into
+from markerless_slam.core.geometry import angle, length
+from markerless_slam.recordings.inputs import open_recording
+from markerless_slam.recordings.recording import Truth
+from markerless_slam.results.metrics import summarise
+from markerless_slam.results.outcome import Outcome
+from markerless_slam.robot.memory import Memory
+from markerless_slam.sim.mission import simulate
+from markerless_slam.sim.scenario import Scenario
 
 UNTUNED_SEEDS = 101, 102, 103
+RIGHT_RANGE = 0.03
+FALSE_METRES, FALSE_RADIANS = 0.5, 0.1
+FALSE_SHARE = 0.25  # of its range: a sighting this far from the member that it names shows something else
+COLUMNS = {
+    "sightings": ("Sightings", "{:.0f}"),
+    "longest_range_m": ("Longest range, m", "{:.1f}"),
+    "longest_right_m": ("To a rover, within 3%, m", "{:.1f}"),
+    "longest_gap_s": ("Longest gap, s", "{:.0f}"),
+    "online_rmse_m": ("Online RMSE, m", "{:.3f}"),
+    "final_rmse_m": ("Final RMSE, m", "{:.3f}"),
+    "loops": ("Loops", "{:.0f}"),
+    "mistakes": ("Wrong identities and false loops", "{:.0f}"),
+}
 
 
-def command(out: Path, *arguments: object) -> tuple[dict[str, Any], float]:
-    seconds = timed(*arguments, "--out", out, "--force")
-    return json.loads((out / "summary.json").read_text()), seconds
+def true_between(truth: Truth, first: str, then: float, second: str, when: float) -> Pose3:
+    return truth.tracks[first].at(then).between(truth.tracks[second].at(when))
 
 
-def missions(out: Path) -> None:
-    keys = "sightings", "longest_range_m", "longest_robot_range_m", "longest_gap_s", "online_rmse_m", "final_rmse_m"
-    print("simulated; tags -> tags + markerless:", ", ".join(keys))
-    figures: dict[str, list[Any]] = {}
-    for seed in UNTUNED_SEEDS:
-        summary, seconds = command(out, "demo", "--seed", seed)
-        for robot in summary["robots"]:
-            arms = [[arm["robots"][robot][key] for key in keys] for arm in (summary["without_markerless"], summary)]
-            figures.setdefault(robot, []).append(np.array(arms, float))
-            print(f"seed {seed} {robot}:", *(f"{a:.4g} -> {b:.4g};" for a, b in figures[robot][-1].T))
-        print(f"seed {seed}: {seconds:.0f} s, loops {summary['loops']}", flush=True)
-    for robot, runs in figures.items():
-        print(f"mean {robot}:", *(f"{a:.4g} -> {b:.4g};" for a, b in np.nanmean(runs, 0).T))
+def against_truth(outcome: Outcome, truth: Truth, robot: str) -> dict[str, float | None]:
+    """Score what the final graph accepts of one robot's sightings and loops."""
+    ranges, mistakes = [], 0
+    for each in outcome.sightings:
+        if each.accepted and each.observer == robot:
+            stamp, seen = each.sighting.stamp, each.sighting.body_T_target.pose
+            true = {name: true_between(truth, robot, stamp, name, stamp) for name in truth.tracks if name != robot}
+            nearest, metres = min(true, key=lambda name: true[name].range(seen)), length(true[each.target])
+            mistakes += nearest != each.target or true[nearest].range(seen) > FALSE_METRES + FALSE_SHARE * metres
+            if nearest == each.target and nearest in outcome.tracks and abs(length(seen) / metres - 1) <= RIGHT_RANGE:
+                ranges.append(metres)
+    loops = [loop for (run, _), loop, accepted in outcome.loops() if accepted and run.robot == robot]
+    for loop in loops:
+        miss = loop.body_T_other.pose.between(
+            true_between(truth, robot, loop.stamp, loop.other.robot, loop.other_stamp)
+        )
+        mistakes += length(miss) > FALSE_METRES or angle(miss) > FALSE_RADIANS
+    return {"longest_right_m": max(ranges, default=None), "loops": len(loops), "mistakes": mistakes}
 
 
-def recordings(out: Path) -> None:
-    for verb, name in ("replay", "kitti_raw"), ("replay", "euroc_mh01"):
-        if present(name):
-            summary, seconds = command(out, verb, DATA / name)
-            metres = sum(robot["path_length_m"] for robot in summary["robots"].values())
-            print(f"{verb} {name}: RMSE {summary['team_rmse_m']:.4f} m over {metres:.1f} m, {seconds:.1f} s")
-            for stage, spent in summary.get("seconds_per_stage", {}).get("robot", {}).items():
-                print(f"  {stage}: {spent:.1f} s")
+def compared(mission: Path) -> dict[str, np.ndarray]:
+    """Return each rover's COLUMNS, in a row for tags alone and one for both. Both are scored at the same stamps."""
+    recording, memory, rows = open_recording([mission], None), Memory(), defaultdict(list)
+    both, tags = (replay_into(None, recording, without, memory=memory)[0] for without in ([], ["markerless"]))
+    for outcome, other in (tags, both), (both, tags):
+        for robot, figures in summarise(outcome, recording.truth, other)["robots"].items():
+            figures |= against_truth(outcome, recording.truth, robot)
+            rows[robot].append([figures[key] for key in COLUMNS])
+    return {robot: np.array(arms, float) for robot, arms in rows.items()}
+
+
+def print_row(labels: Sequence[object], arms: np.ndarray) -> None:
+    cells = (
+        " → ".join("none" if np.isnan(value) else layout.format(value) for value in pair)
+        for (_, layout), pair in zip(COLUMNS.values(), arms.T, strict=True)
+    )
+    print("|", " | ".join([*map(str, labels), *cells]), "|", flush=True)
+
+
+def table(names: Sequence[str], seeds: Sequence[int]) -> None:
+    titles = ["Mission", "Seed", "Rover", *(title for title, _ in COLUMNS.values())]
+    print("Simulated; tags → tags and markerless.\n\n|", " | ".join(titles), "|\n" + "|---" * len(titles) + "|")
+    for name in names:
+        runs = defaultdict(list)
+        for seed in seeds:
+            for robot, arms in compared(simulate(Scenario.load(name), seed)).items():
+                runs[robot].append(arms)
+                print_row((name, seed, robot), arms)
+        for robot, arms in runs.items() if len(seeds) > 1 else ():
+            print_row((name, "mean", robot), np.ma.masked_invalid(arms).mean(0).filled(np.nan))
+
+
+def table3(_: Path) -> None:
+    table(("etna1", "etna2"), UNTUNED_SEEDS)
+
+
+def variants(_: Path) -> None:
+    table(("sun", "dust", "bare", "five", "no_lander"), UNTUNED_SEEDS[:1])

@@ -11,6 +11,7 @@ from markerless_slam.core.records import Sighting
 LONGEST_PAUSE = 1.5
 TARGET_SPEED, TARGET_TURN_RATE = 1.5, 0.6
 NEW_VIEW_METRES, NEW_VIEW_RADIANS = 1.0, 0.5
+RANGE_NOISE = 0.03  # as a share of the range
 MUCH_TIGHTER = 4.0  # in variance
 REPEAT_SECONDS = 30.0  # odometry drifts a little even at rest
 
@@ -34,7 +35,8 @@ class Bursts:
         """Return the sighting that stands for this one: itself, if it is a new view."""
         self._open = [burst for burst in self._open if sighting.stamp - burst.last_stamp <= LONGEST_PAUSE]
         odom_T_target = odom_T_body * sighting.body_T_target.pose
-        burst = next((burst for burst in self._open if _continues(burst, sighting, odom_T_target)), None)
+        continued = (burst for burst in self._open if _continues(burst, sighting, odom_T_target))
+        burst = min(continued, key=lambda each: each.last_odom_T_target.range(odom_T_target), default=None)
         if burst is not None and not _is_new_view(burst, sighting, odom_T_body, odom_T_target):
             rotation = (odom_T_target if sighting.oriented else burst.last_odom_T_target).rotation()
             burst.last_stamp, burst.last_odom_T_target = sighting.stamp, Pose3(rotation, odom_T_target.translation())
@@ -51,13 +53,14 @@ def _continues(burst: Burst, sighting: Sighting, odom_T_target: Pose3) -> bool:
     if not sighting.unique or (sighting.oriented and not first.oriented):
         return False
     moved = burst.last_odom_T_target.between(odom_T_target)
-    is_near = length(moved) < 0.1 + 0.03 * length(sighting.body_T_target.pose) + TARGET_SPEED * seconds
+    is_near = length(moved) < 0.1 + RANGE_NOISE * length(sighting.body_T_target.pose) + TARGET_SPEED * seconds
     return is_near and (not sighting.oriented or angle(moved) < 0.2 + TARGET_TURN_RATE * seconds)
 
 
 def _is_new_view(burst: Burst, sighting: Sighting, odom_T_body: Pose3, odom_T_target: Pose3) -> bool:
     own_motion = burst.odom_T_body.between(odom_T_body)
-    if max(length(own_motion), length(burst.odom_T_target.between(odom_T_target))) > NEW_VIEW_METRES:
+    target_moved = burst.odom_T_target.range(odom_T_target) - RANGE_NOISE * length(sighting.body_T_target.pose)
+    if max(length(own_motion), target_moved) > NEW_VIEW_METRES:
         return True
     is_tighter = MUCH_TIGHTER * np.trace(sighting.body_T_target.covariance) < np.trace(
         burst.first.body_T_target.covariance

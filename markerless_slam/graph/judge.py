@@ -131,6 +131,9 @@ class Judge:
     def _verdict(self, key: Key, target: str | None, refusal: str = "") -> Decision:
         return {key: Verdict(self._graph.measurements[key].stamp, key[1], not refusal, target, refusal)}
 
+    def _gated(self, key: Key, target: str | None, passes: bool) -> Decision:
+        return self._verdict(key, target, "" if passes else FAR_OFF)
+
     def _decide_backlog(self, due: list[Key], final: bool) -> Decision:
         graph, solver = self._graph, self._graph.solver
         if len(due) < BACKLOG or (solver.size > DIRECT_NODES and not final):
@@ -154,15 +157,16 @@ class Judge:
         if isinstance(fact, Loop):
             return self._decide_loop(key, final)
         if fact.type == LOOSE_TAG:
-            refusal = TWIN if fact.target in graph.repeated else FAR_OFF * (self._fits(key, fact.target) is False)
-            return self._verdict(key, fact.target, refusal)
+            if fact.target in graph.repeated:
+                return self._verdict(key, fact.target, TWIN)
+            return self._gated(key, fact.target, self._fits(key, fact.target) is not False)
         return self._identify(key, fact, final) if fact.target is None else self._decide_named(key, fact.target)
 
     def _decide_loop(self, key: Key, final: bool) -> Decision:
         graph, link = self._graph, self._graph.link(key, None)
         assert link
         if link.is_predicted(graph.solver):
-            return self._verdict(key, None, FAR_OFF * (not link.fits(graph.solver)))
+            return self._gated(key, None, link.fits(graph.solver))
         # It would join two maps, so another must confirm it: the robot's own, or one that a teammate holds back.
         others = [each for each in graph.undecided_loops if each != key][-MOST_FELLOWS:]
         fellows = [each for other in others if (each := graph.link(other, None)) and each.stamp != link.stamp]
@@ -173,7 +177,7 @@ class Judge:
     def _decide_named(self, key: Key, target: str) -> Decision:
         pair = key[0], target
         self._refusals[pair] = self._refusals[pair] + 1 if self._fits(key, target) is False else 0
-        return self._verdict(key, target, FAR_OFF * (0 < self._refusals[pair] <= REFUSALS_BEFORE_YIELDING))
+        return self._gated(key, target, not 0 < self._refusals[pair] <= REFUSALS_BEFORE_YIELDING)
 
     def _identify(self, key: Key, fact: Sighting, final: bool) -> Decision:
         graph, solver = self._graph, self._graph.solver
@@ -197,10 +201,12 @@ class Judge:
         return {}
 
     def _decide_static(self, key: Key, fact: Sighting, name: str, final: bool) -> Decision:
-        """Where nothing predicts it, a second view must show the same pose, since a shape can be seen flipped."""
+        """A shape can be seen flipped. So where nothing predicts it, it waits for a second view, which must agree."""
         graph, fits = self._graph, self._fits(key, name)
-        if fits is not None or not fact.oriented:
-            return self._verdict(key, name, FAR_OFF * (fits is False))
+        if fits is not None:
+            return self._gated(key, name, fits)
+        if not fact.oriented:
+            return {}
         here = graph.anchor(key[0], fact.stamp)
         assert here
         views = [
@@ -209,7 +215,8 @@ class Judge:
             if other.oriented and (at := graph.anchor(key[0], other.stamp))
         ]
         is_confirmed = any(each.stamp != fact.stamp and each.agrees_with(views[0], graph.solver) for each in views)
-        if not (is_confirmed or (final and len(views) == 1)):
+        is_unopposed = len(views) == 1 and (final or self._held[key].tries > 0)
+        if not (is_confirmed or is_unopposed):
             return {}
         self._tried_on = None, 0  # the others now have a prediction to be held against
         return self._verdict(key, name)

@@ -170,7 +170,7 @@ class Odometry:
     def _since_knot(self) -> UncertainPose:
         """Return the motion of the camera, carried to the body by its stated mount.
 
-        Sightings, loops and clouds are carried so too, and an error of pointing then cancels between them and the steps.
+        Sightings, loops and clouds are carried so too, so an error of pointing cancels between them and the steps.
         """
         then, now = map(self._filter.body_T_stated, (self._knot_T_camera, self._body_T_camera))
         motion = self._filter.motion_since(KNOT).between_frames(then.inverse(), now)

@@ -4,10 +4,10 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 
 import numpy as np
-from gtsam import Pose3, Rot3
+from gtsam import Pose3
 from scipy.spatial.transform import Rotation
 
-from markerless_slam.core.geometry import Array, transform
+from markerless_slam.core.geometry import Array, align_points, transform
 from markerless_slam.core.trajectory import Trajectory
 from markerless_slam.core.true_track import TrueTrack
 from markerless_slam.recordings.recording import Truth
@@ -73,7 +73,7 @@ def errors_of(pairs: dict[str, Pairs], frame: str = "", align: bool = True) -> d
     )
     if len(weights) < (3 if align else 1):
         return {name: Errors(weights[:0], weights[:0], weights[:0], Pose3(), frame) for name in pairs}
-    truth_T_team = _aligned(true, estimated, weights) if align else Pose3()
+    truth_T_team = align_points(true, estimated, weights) if align else Pose3()
     return {
         name: Errors(
             each.stamps,
@@ -129,10 +129,3 @@ def covers(track: Trajectory, stamps: Array) -> Array:
 
 def _interval(track: Trajectory) -> float:
     return float(np.median(np.diff(track.stamps))) if len(track) > 1 else 0.0
-
-
-def _aligned(true: Array, estimated: Array, weights: Array) -> Pose3:
-    """Return the truth_T_team of least weighted squares."""
-    true_centre, centre = (np.average(points, 0, weights) for points in (true, estimated))
-    rotation = Rot3.ClosestTo((true - true_centre).T @ ((estimated - centre) * weights[:, None]))
-    return Pose3(rotation, true_centre - rotation.rotate(centre))

@@ -17,7 +17,7 @@ import msgspec
 import yaml
 
 from markerless_slam.core.errors import InputError
-from markerless_slam.core.output import writing
+from markerless_slam.core.output import cache_folder, writing
 from markerless_slam.core.progress import progress
 from markerless_slam.core.team_file import landmark_name
 from markerless_slam.core.trajectory import Trajectory
@@ -25,12 +25,12 @@ from markerless_slam.sim.bag_writer import frame_indices, stamp_of, write_bag
 from markerless_slam.sim.scenario import Scenario
 from markerless_slam.sim.world import World
 
-CACHED_MISSIONS = 8
+CACHE_BYTES = 8e9
 
 
 def simulate(scenario: Scenario, seed: int) -> Path:
     """Return the folder in the cache that holds the mission, rendering it first if need be."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "markerless_slam" / "missions"
+    cache = cache_folder() / "missions"
     folder = cache / _fingerprint(scenario, seed)
     if not folder.is_dir():
         cache.mkdir(parents=True, exist_ok=True)
@@ -39,15 +39,21 @@ def simulate(scenario: Scenario, seed: int) -> Path:
             if not folder.is_dir():
                 (Path(scratch) / "mission").rename(folder)
     os.utime(folder)
-    for stale in sorted(cache.glob("[0-9a-f]*"), key=os.path.getmtime)[:-CACHED_MISSIONS]:
-        shutil.rmtree(stale)
+    used = 0
+    for mission in sorted(cache.glob("[0-9a-f]*"), key=os.path.getmtime, reverse=True):
+        used += sum(path.stat().st_size for path in mission.rglob("*"))
+        if used > CACHE_BYTES and mission != folder:
+            shutil.rmtree(mission)
     return folder
 
 
 def _fingerprint(scenario: Scenario, seed: int) -> str:
     """Hash the simulator's source too, so that an upgrade never serves old renders."""
     sim = Path(__file__).parent
-    sources = [*sim.glob("*.py"), *sim.glob("robots/*"), *(sim.parent / "core" / f"{n}.py" for n in ("raster", "mesh"))]
+    modules = (
+        path for path in sim.glob("*.py") if path.stem not in ("corners", "radio", "records")
+    )  # these draw nothing
+    sources = [*modules, *sim.glob("robots/*"), *(sim.parent / "core" / f"{n}.py" for n in ("raster", "mesh"))]
     parts = [msgspec.json.encode((scenario, seed)), *(path.read_bytes() for path in sorted(sources))]
     return hashlib.blake2b(b"".join(parts), digest_size=8).hexdigest()
 

@@ -179,7 +179,9 @@ def _darken(
             z = depths[row, column]
             u, v, distance = apply(matrix, (column - cx) * (1 / fx) * z, y * z, z)
             covered[column] = (u > 0) & (u < (width - 1) * distance) & (v > 0) & (v < (height - 1) * distance)
-        for column in np.flatnonzero(covered) if covered.any() else np.empty(0, np.intp):
+        for column in range(depths.shape[1] if covered.any() else 0):
+            if not covered[column]:
+                continue
             z = depths[row, column]
             u, v, distance = apply(matrix, (column - cx) * (1 / fx) * z, y * z, z)
             u, v = u / distance, v / distance

@@ -93,6 +93,18 @@ def test_flipped_first_views_of_the_lander_do_not_misplace_a_robot(flips):
     assert is_true(graph, "b")
 
 
+def test_a_position_that_nothing_predicted_is_gated_once_something_does():
+    stray = sighting("b", "lander", 1, named=False, error=from_xyz_rpy((4, 0, 0)))
+    own = [replace(stray, oriented=False), sighting("b", "lander", 6)]
+    graph, _ = run(team_of("ab"), a=[sighting("a", "lander", 0)], b=own)
+    assert decisions(graph, "b") == [(True, "lander"), (False, "lander")]  # in the order of judging
+
+
+def test_one_unopposed_glance_at_the_lander_places_a_robot_on_its_way():
+    _, online = run(team_of("a"), a=[sighting("a", "lander", 0, named=False)])
+    assert 0 < online["a"].stamps[0] < KNOTS - 3
+
+
 def test_a_look_alike_is_held_until_only_one_rover_can_be_there():
     own = [sighting("a", "lander", 1), sighting("a", "c", 2, named=False)]
     assert decisions(run(team_of("abc"), a=own)[0], "a") == [(True, "lander")]

@@ -1,7 +1,9 @@
 """The filter and its sensors, on corners with known noise."""
 
 from dataclasses import replace
+from functools import reduce
 from itertools import pairwise
+from operator import mul
 
 import numpy as np
 import pytest
@@ -81,6 +83,17 @@ def test_steps_chain_and_lie_within_their_covariance_with_any_sensors(drive, edi
     assert steps[-1].stamp == 20
     assert 0.2 < np.mean(surprises(drive, steps)) < 9  # steps allow for errors of calibration, and here are none
     assert length(error(drive, poses, 12, 20)) < 0.03
+
+
+def test_steps_follow_a_camera_that_points_askew_while_poses_follow_the_body(drive):
+    askew = from_xyz_rpy((0, 0, 0), (0.006, 0.008, 0))
+    steps, poses = fuse(drive, moved=lambda stamp: askew)
+    late = [step for step in steps if step.start > START + 8]
+    first, last = (head(round(stamp * driving.RATE)) for stamp in (late[0].start, late[-1].stamp))
+    chained = reduce(mul, (step.motion.pose for step in late))
+    true = (at(drive, late[0].start) * first * askew).between(at(drive, late[-1].stamp) * last * askew)
+    assert length(first.between(chained * last).between(true)) < 0.002 * length(true)
+    assert length(error(drive, poses, late[0].start, late[-1].stamp)) < 0.004 * length(true)
 
 
 def test_the_covariance_of_position_matches_its_errors(drive):

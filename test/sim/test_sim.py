@@ -1,4 +1,6 @@
 import os
+from argparse import Namespace
+from itertools import combinations
 
 import gtsam
 import numpy as np
@@ -6,11 +8,15 @@ import pytest
 from helpers import close, command, real_data
 from rosbags.highlevel import AnyReader
 
+from markerless_slam.cli import simulate
+from markerless_slam.core.camera import Camera, look_at
 from markerless_slam.core.errors import InputError
 from markerless_slam.core.geometry import GRAVITY, angle, length
 from markerless_slam.recordings.recording import read_tum
 from markerless_slam.sim import driving
+from markerless_slam.sim.bag_writer import frame_indices
 from markerless_slam.sim.cad import Cad
+from markerless_slam.sim.imaging import dusty_lens, through_dust
 from markerless_slam.sim.mission import _in_processes
 from markerless_slam.sim.scenario import Scenario
 from markerless_slam.sim.world import World
@@ -30,13 +36,50 @@ def test_a_perfect_imu_integrates_to_the_true_drive(world, monkeypatch):
     assert close(end.pose(), drive.world_T_body(last), 0.01, 1e-4)
 
 
-@pytest.mark.parametrize(("name", "most_pairs"), [("demo", 500), ("etna1", 2500), ("etna2", 1000)])
-def test_built_in_scenarios_keep_their_size_and_nobody_collides(name, most_pairs):
+@pytest.mark.parametrize("name", ["demo", "etna1", "etna2", "sun", "dust", "bare", "five", "no_lander"])
+def test_built_in_scenarios_keep_their_size_and_nobody_collides(name):
     scenario = Scenario.load(name)
-    assert scenario.seconds * scenario.rate <= most_pairs
-    first, second = (rover.drive.positions for rover in World(scenario, 0).rovers.values())
-    assert np.linalg.norm(first - second, axis=1).min() > 1.0
-    assert np.linalg.norm(np.vstack([first, second]), axis=1).min() > 2.8
+    assert scenario.seconds * scenario.rate <= {"etna1": 2500, "etna2": 1000}.get(name, 500)
+    paths = [rover.drive.positions for rover in World(scenario, 0).rovers.values()]
+    assert min(np.linalg.norm(first - second, axis=1).min() for first, second in combinations(paths, 2)) > 1.0
+    assert not scenario.lander or np.linalg.norm(np.vstack(paths), axis=1).min() > 2.8
+
+
+@pytest.mark.parametrize("name", ["etna1", "etna2"])
+def test_on_etna_one_rover_has_the_other_in_view_beyond_35_metres(name):
+    world = World(Scenario.load(name), 0)
+    porter = world.rovers["porter"].drive.positions
+    seen = np.array([world.world_T_camera("scout", "left", i).transformTo(porter[i]) for i in frame_indices(world)])
+    assert np.linalg.norm(seen[np.abs(seen[:, 0]) < 0.6 * seen[:, 2]], axis=1).max() > 35
+
+
+def test_without_a_lander_the_first_rovers_start_is_the_frame():
+    world = World(Scenario.load("no_lander"), 0)
+    start = world.team_T_world * world.rovers["scout"].drive.world_T_body(0)
+    assert (list(world.team.members), world.team.reference) == (["scout", "porter"], "scout")
+    assert (length(start), start.rotation().yaw()) == pytest.approx((0, 0), abs=1e-9)
+
+
+def test_dust_stops_its_share_of_the_light_and_scatters_half_of_that():
+    stopped = dusty_lens(np.random.default_rng(0), 160, 120, 0.1)
+    assert stopped.mean() == pytest.approx(0.1, abs=0.015)
+    assert through_dust(np.ones((120, 160, 3), np.float32), stopped) == pytest.approx(1 - stopped / 2, abs=1e-5)
+
+
+def test_bare_ground_shows_no_grain_and_other_ground_does():
+    world, camera = World(Scenario.load("bare"), 0), Camera.centred(64, 48, 50)
+    inside, outside = (
+        world.scene(0).render(camera, look_at(np.array([x, 4.0, 2.0]), np.array([x, 4.5, 0.0])))[0] for x in (15, 26)
+    )
+    assert 20 * np.abs(np.diff(inside, 2, axis=1)).mean() < np.abs(np.diff(outside, 2, axis=1)).mean()
+
+
+def test_a_forced_simulation_refuses_to_mix_with_other_bags(mission, tmp_path):
+    (tmp_path / "third").mkdir()
+    (tmp_path / "third" / "metadata.yaml").touch()
+    arguments = Namespace(scenario=str(mission.parent / "meeting.yaml"), seed=7, out=tmp_path, force=True)
+    with pytest.raises(InputError, match="third: is a bag"):
+        simulate.run(arguments)
 
 
 def test_a_mission_is_standard_bags_with_truth_in_a_level_frame(mission):
