@@ -42,13 +42,13 @@ class PoseNetwork:
     def __init__(self, model: Model) -> None:
         self._network, self._shape, self._pivot = Network(model.folder / POSE_NETWORK), model.shape, pivot(model.shape)
 
-    def estimate(self, eye: Eye, box: Array) -> Guess | None:
+    def estimate(self, eye: Eye, box: Array, most_doubt: float = np.inf) -> Guess | None:
         view, shape = view_of(box, eye.camera), self._shape
         cells, *numbers = self._network(crop(eye, view))
         if not numbers:  # format 1 has neither the regressor nor the amodal mask
             cells = cells[..., [0, 1, 2, 3, 3, 4]]
         rows, columns = np.nonzero(cells[..., 3] > 0.5)
-        if len(rows) < LEAST_CELLS:
+        if len(rows) < LEAST_CELLS or (doubt := float(np.median(cells[rows, columns, 5]))) > most_doubt:
             return None
         seen, grid = cells[rows, columns].astype(float), view.camera.scaled(len(cells) / CROP_PIXELS)
         pixels, points = np.column_stack([columns, rows]).astype(float), shape.bounds[0] + seen[:, :3] * shape.size
@@ -65,6 +65,6 @@ class PoseNetwork:
         return Guess(
             UncertainPose(view.real_T_view * pose, covariance),
             regressed and view.real_T_view * regressed,
-            float(np.median(seen[:, 5])),
+            doubt,
             float((drawn & silhouette).sum() / ((drawn | silhouette).sum() + 1)),
         )

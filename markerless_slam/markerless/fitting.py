@@ -73,9 +73,7 @@ class Fitter:
         """Return roughly aligned guesses, the best first. Until one convinces, the best so far frames another look."""
         trials: list[_Trial] = []
         for look in range(MOST_LOOKS):
-            if min(box[2:] - box[:2]) < 3 or (guess := self._network.estimate(eye, box)) is None:
-                break
-            if guess.doubt > MOST_DOUBT:
+            if min(box[2:] - box[:2]) < 3 or (guess := self._network.estimate(eye, box, MOST_DOUBT)) is None:
                 break
             looked_at, box = box, visible_box(self._shape, eye.camera, guess.camera_T_target.pose)
             if look == 0 and overlap(looked_at, box) < WELL_FRAMED:

@@ -23,8 +23,10 @@ LONGEST_EXTRAPOLATION = 0.5
 
 
 class Markerless:
-    def __init__(self, models: dict[str, Model]) -> None:
-        self._trackers = {kind: Tracker(Estimator(model)) for kind, model in models.items()}
+    def __init__(self, models: dict[str, Model], static_counts: dict[str, int] | None = None) -> None:
+        """`static_counts` gives the number of members of each type that never moves."""
+        counts = static_counts or {}
+        self._trackers = {kind: Tracker(Estimator(model), counts.get(kind)) for kind, model in models.items()}
         self._pace = Pace(LOOK_SECONDS)
         self._recent: list[Sighting] = []
         self._motion: tuple[float, Pose3, Array] = 0.0, Pose3(), np.zeros(6)

@@ -14,9 +14,8 @@ from markerless_slam.core.geometry import Array, length
 from markerless_slam.markerless.detector import TILE_OVERLAP, Window, strips
 from markerless_slam.markerless.eye import Eye
 
-SWEEP_SECONDS = 0.9
 STRIP_PIXELS = 400
-ROUGH_WIDTH, ROUGH_DISPARITIES = 150, 32
+ROUGH_SHRINK, ROUGH_DISPARITIES = 8, 32
 DISPARITY_ERROR = 0.4  # pixels of the rough pair
 LEAST_STEP = 3  # grey levels between the neighbours of a pixel that is not blank
 MARGIN_PIXELS = 16
@@ -31,12 +30,12 @@ class Sweep:
         self._camera: Camera | None = None
         self._stamp, self._share_due = -np.inf, 0.0
 
-    def windows(self, stamp: float, camera: Camera, depths: Array | None) -> list[Window]:
-        """Return as many strips as are due, so that each is looked at once in SWEEP_SECONDS."""
+    def windows(self, stamp: float, camera: Camera, depths: Array | None, seconds: float) -> list[Window]:
+        """Return as many strips as are due, so that each is looked at once in so many `seconds`."""
         if camera != self._camera:
             every = strips(camera, STRIP_PIXELS)
             self._camera, self._count, self._strips = camera, len(every), cycle(every)
-        self._share_due = min(self._share_due + abs(stamp - self._stamp) / SWEEP_SECONDS, 1.0)
+        self._share_due = min(self._share_due + abs(stamp - self._stamp) / seconds, 1.0)
         due = list(islice(self._strips, int(self._share_due * self._count)))
         self._stamp, self._share_due = stamp, self._share_due - len(due) / self._count
         return due if depths is None else [part for each in due if (part := self._far_part(each, camera, depths))]
@@ -56,7 +55,7 @@ class Sweep:
 
 def rough_depths(left: Eye, right: Eye) -> Array:
     """Return a small map of how far away things may be: 0 where it is blank, and infinite in rows that match badly."""
-    left, right = (eye.shrunk(eye.camera.width / ROUGH_WIDTH) for eye in (left, right))
+    left, right = (eye.shrunk(ROUGH_SHRINK) for eye in (left, right))
     disparities = _rough_disparities(grey := to_grey(left.image), to_grey(right.image))
     is_textured = np.abs(cv2.Sobel(grey, cv2.CV_16S, 1, 0, ksize=1)) > LEAST_STEP
     # What the right eye cannot see is matched by chance, and so is the right border.

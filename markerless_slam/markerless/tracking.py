@@ -13,15 +13,20 @@ from markerless_slam.markerless.eye import Eye
 from markerless_slam.markerless.fitting import Fit
 from markerless_slam.markerless.sweep import Sweep
 
+SWEEP_SECONDS = 0.9
+SETTLED_SWEEP_SECONDS = 4.0  # only in case the graph is wrong
 MEMORY_SECONDS = 1.5
 SMALLEST_EXPECTED_PIXELS = 10
 
 
 class Tracker:
-    """Poses are kept in any frame that stands still, such as odometry's."""
+    """Poses are kept in any frame that stands still, such as odometry's.
 
-    def __init__(self, estimator: Estimator) -> None:
-        self._estimator = estimator
+    If no robot of the type ever moves, `static_count` is how many there are.
+    """
+
+    def __init__(self, estimator: Estimator, static_count: int | None = None) -> None:
+        self._estimator, self._static_count = estimator, static_count
         self._seen: list[tuple[float, Pose3]] = []
         self._sweep, self._stamp = Sweep(float(np.median(estimator.shape.size))), -np.inf
 
@@ -45,7 +50,8 @@ class Tracker:
             ahead = (visible_box(shape, camera, pose) for pose in relative if pose.transformFrom(shape.centre)[2] > 0)
             return [box for box in ahead if area(box) > SMALLEST_EXPECTED_PIXELS**2]
 
-        fits = self._estimator.look(eyes, boxes(followed), self._sweep.windows(stamp, camera, depths))
+        seconds = SETTLED_SWEEP_SECONDS if len(expected) == self._static_count else SWEEP_SECONDS
+        fits = self._estimator.look(eyes, boxes(followed), self._sweep.windows(stamp, camera, depths, seconds))
         found = [still_T_camera * fit.camera_T_target.pose for fit in fits]
         missing = boxes([pose for pose in likely if not self._estimator.is_among(pose, found)])
         fits = self._estimator.look(eyes, [], [Window.around(box, camera) for box in missing], fits)

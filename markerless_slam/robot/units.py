@@ -1,6 +1,6 @@
 """The six units of a robot, and which messages go to which. A unit takes a message and returns new ones."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Collection, Sequence
 from typing import Protocol
 
@@ -75,7 +75,8 @@ def front_unit(name: str, team: Team, robot: str, memory: Memory | None = None) 
     shapes = {kind: model.shape for kind, model in models.items()}
     if name == "tags":
         return SightingUnit(remembered(Tags(team, robot).observe), shapes)
-    return MarkerlessUnit(Markerless(models), shapes)
+    static_counts = Counter(member.type for each, member in team.members.items() if team.type_of(each).static)
+    return MarkerlessUnit(Markerless(models, static_counts), shapes)
 
 
 def odometry_unit(team: Team, robot: str, odom_T_start: Pose3) -> Unit:

@@ -7,11 +7,13 @@ from helpers import close, real_data, view_of
 
 from markerless_slam.core.camera import Camera, look_at
 from markerless_slam.core.geometry import from_xyz_rpy
+from markerless_slam.markerless.crop import area, shared_area, visible_box
 from markerless_slam.markerless.detector import is_usable
 from markerless_slam.markerless.estimator import Estimator
-from markerless_slam.markerless.eye import Eye
+from markerless_slam.markerless.eye import Eye, stereo_eyes
 from markerless_slam.markerless.markerless import Markerless
 from markerless_slam.markerless.model import Model
+from markerless_slam.markerless.sweep import Sweep, rough_depths
 from markerless_slam.markerless.tracking import Tracker
 from markerless_slam.recordings.images import list_images, read_image
 
@@ -71,6 +73,29 @@ def test_a_robot_that_appears_is_found_within_a_second_and_at_once_where_expecte
     assert counts == sorted(counts)
     assert counts[-1] == 2
     assert (counts[0] == 2) == is_expected
+
+
+@pytest.mark.parametrize("shift", [0, -150])  # the camera's tilt moves the horizon
+def test_the_sweep_skips_near_ground_and_sky_but_no_row_of_a_far_robot(world, gathering, shift):
+    (frame, camera), shape = gathering, Model.load("rover").shape
+    eyes = [
+        replace(eye, image=eye.image[np.clip(np.arange(LARGE.height) - shift, 0, LARGE.height - 1)])
+        for eye in stereo_eyes(frame)
+    ]
+    windows = Sweep(0.95).windows(0.0, LARGE, rough_depths(*eyes), seconds=1.0)
+    full_size = [window.box for window in windows if window.shrink == 1]
+    _, lowest_top, _, lowest_bottom = np.max(full_size, 0)
+    assert 0 < lowest_top < lowest_bottom < 2 / 3 * LARGE.height + shift
+    far = max((camera.between(body_of(world, name)) for name in world.rovers), key=Pose3.z)
+    box = visible_box(shape, LARGE, far) + np.array([0, shift, 0, shift])
+    assert max(shared_area(box, each) for each in full_size) == pytest.approx(area(box))
+
+
+def test_a_static_robot_is_found_though_it_is_not_where_it_is_expected(world, gathering):
+    (frame, camera), tracker = gathering, Tracker(Estimator(Model.load("lander")), static_count=1)
+    behind = [camera * from_xyz_rpy((0, 0, -10))]
+    assert tracker.track(0.0, [Eye(np.zeros_like(frame.left), LARGE)], camera, behind) == []
+    assert [len(tracker.track(stamp, [Eye(frame.left, LARGE)], camera, behind)) for stamp in (2.0, 4.0)][-1] == 1
 
 
 def test_an_expectation_alone_gives_no_sighting(photograph):
