@@ -6,12 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 from gtsam import Pose3
 
-from markerless_slam.core.geometry import Array, angle, from_xyz_rpy, length
+from markerless_slam.core.geometry import Array, angle, length
 from markerless_slam.core.measurements import StereoFrame
 from markerless_slam.core.team_file import TagMount, Team
 from markerless_slam.markerless.estimator import Estimator
-from markerless_slam.markerless.eye import Eye
-from markerless_slam.markerless.fitting import Fit
+from markerless_slam.markerless.eye import stereo_eyes
 from markerless_slam.markerless.model import Model
 from markerless_slam.preparation.problem import Problem
 from markerless_slam.tags.detector import TagDetector
@@ -21,11 +20,6 @@ from markerless_slam.tags.tags import fit_array
 WORST_SIZE_SHARE = 0.06
 MODEL_LOOKS = 5
 WORST_METRES, WORST_RANGE_SHARE, WORST_RADIANS = 0.08, 0.03, 0.25
-
-
-def shapes_in(frame: StereoFrame, estimator: Estimator) -> list[Fit]:
-    right = Eye(frame.right_grey, frame.camera, from_xyz_rpy((-frame.baseline, 0, 0)))
-    return estimator.find([Eye(frame.left, frame.camera), right])
 
 
 class TagCheck:
@@ -76,7 +70,7 @@ class TagCheck:
             self._estimators[model] = Estimator(Model.load(model))
         estimator, by_tags = self._estimators[model], fit[0].pose
         tag = by_tags.transformFrom(np.array(tags[0][0].xyz))
-        for shape in shapes_in(frame, estimator):
+        for shape in estimator.find(stereo_eyes(frame)):
             by_shape = shape.camera_T_target.pose
             if np.linalg.norm(by_shape.transformFrom(estimator.shape.centre) - tag) < 1.5 * estimator.shape.radius:
                 self._offsets[name].append((length(by_tags), by_tags.between(by_shape), not shape.rivals))

@@ -19,8 +19,8 @@ from markerless_slam.core.messages import LocalPose
 from markerless_slam.core.sightings import pixel_jacobian
 from markerless_slam.core.team_file import ImuNoise, TagMount
 from markerless_slam.markerless.estimator import Estimator
+from markerless_slam.markerless.eye import stereo_eyes
 from markerless_slam.odometry.odometry import Odometry
-from markerless_slam.preparation.tag_check import shapes_in
 from markerless_slam.robot.units import OdometryUnit
 from markerless_slam.tags.detector import TagDetector
 from markerless_slam.tags.stereo import StereoTag, measure_tags
@@ -90,7 +90,7 @@ def _walk(
             moved = views[-1].odom_T_camera.between(odom_T_camera) if views else None
             if moved is None or length(moved) > VIEW_METRES or angle(moved) > VIEW_RADIANS:
                 tags = {tag_id: tag for tag_id, tag in measure_tags(detector, frame).items() if tag_id in ids}
-                fits = shapes_in(frame, estimator) if estimator and len(views) % SHAPE_EVERY == 0 else []
+                fits = estimator.find(stereo_eyes(frame)) if estimator and len(views) % SHAPE_EVERY == 0 else []
                 shapes = [fit.camera_T_target.pose for fit in fits if not fit.rivals]
                 views.append(_View(odom_T_camera, frame.camera, frame.baseline, tags, shapes))
     return views
