@@ -15,6 +15,7 @@ PARTS_BY_MODULE = {
     "traffic": "demo_traffic traffic_curve partitions late_joiner",
     "live": "real_time real_time_large live_accuracy",
     "live_radio": "lossy_radio",
+    "speed": "speed",
     "publishing": "publishing",
     "picture": "picture",
     "mrclam": "mrclam mrclam_errors mrclam_damaged",

@@ -1,8 +1,5 @@
 """The model folder that `train` writes: two ONNX networks, the rigid mesh and a card."""
 
-import os
-import site
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -12,6 +9,7 @@ import msgspec
 
 from markerless_slam.core.errors import InputError, reading
 from markerless_slam.core.mesh import Mesh
+from markerless_slam.core.shelves import shelves
 from markerless_slam.markerless.symmetry import symmetry_order
 
 FORMAT = 2
@@ -75,10 +73,9 @@ class Model:
 
 def _find(name_or_folder: str | Path) -> Path:
     """A bare name means a shipped model, from the checkout, a colcon workspace or a pip installation."""
-    workspaces = filter(None, os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep))
-    prefixes = [*workspaces, sys.prefix, site.getuserbase()]
-    shelves = [Path(__file__).resolve().parents[2], *(Path(prefix, "share", "markerless_slam") for prefix in prefixes)]
-    shipped = {card.parent.name: card.parent for shelf in reversed(shelves) for card in shelf.glob(f"models/*/{CARD}")}
+    shipped = {
+        card.parent.name: card.parent for shelf in reversed(shelves()) for card in shelf.glob(f"models/*/{CARD}")
+    }
     folder = shipped.get(str(name_or_folder), Path(name_or_folder))
     if not folder.is_dir():
         raise InputError(f"{name_or_folder}: neither a model folder nor a shipped model ({', '.join(sorted(shipped))})")

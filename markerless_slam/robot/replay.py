@@ -42,8 +42,8 @@ class Robot:
         """Set the front units to work on a measurement. Their results wait until it is handled."""
         jobs = self._start(measurement, ["odometry"])
         if isinstance(measurement, StereoFrame):
-            poses = [each for job in jobs for each in job.results() if isinstance(each, LocalPose)]
-            for message in *poses, measurement:
+            poses: list[Message] = [each for job in jobs for each in job.results() if isinstance(each, LocalPose)]
+            for message in [*poses, measurement]:
                 jobs += self._start(message, [name for name in receivers(message, None) if name in self._workers])
         self._prepared.append(jobs)
 

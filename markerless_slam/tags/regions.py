@@ -130,8 +130,8 @@ def _quadrangle(x: Array, y: Array) -> tuple[float, float]:
     corners = [first, apex, second] if across[apex] > 0 else [second, apex, first]
     # The fourth corner is the point that lies farthest outside this triangle.
     outside = [_beside(x, y, corners[side - 1], corners[side]) for side in range(3)]
-    side = np.array([each.max() for each in outside]).argmax()
-    corners.insert(side, outside[side].argmax())
+    widest = np.array([each.max() for each in outside]).argmax()
+    corners.insert(widest, outside[widest].argmax())
     for corner in range(4):  # an apex may lie midway along a side that is parallel to the chord
         corners[corner] = _beside(x, y, corners[corner - 1], corners[(corner + 1) % 4]).argmax()
     beyond = np.full(len(x), -np.inf)
@@ -142,7 +142,7 @@ def _quadrangle(x: Array, y: Array) -> tuple[float, float]:
 
 
 @njit(cache=True, nogil=True)
-def _beside(x: Array, y: Array, start: int, end: int) -> Array:
+def _beside(x: Array, y: Array, start: np.intp, end: np.intp) -> Array:
     """Return each point's distance, with a sign, from the line through two of them."""
     along_x, along_y = x[end] - x[start], y[end] - y[start]
     return ((x - x[start]) * along_y - (y - y[start]) * along_x) / (np.hypot(along_x, along_y) + 1e-9)
