@@ -45,8 +45,10 @@ def run(arguments: Namespace) -> None:
     if arguments.view and Path(arguments.view).resolve().parent == folder.resolve():
         folder.mkdir(parents=True, exist_ok=True)
     viewer = Viewer(arguments.view) if arguments.view else None
-    part = arguments.start, arguments.duration, saved
-    print(replay_and_publish(folder, title, recording, arguments.compare, arguments.without, *part, viewer=viewer))
+    start, duration, without = arguments.start, arguments.duration, arguments.without
+    print(
+        replay_and_publish(folder, title, recording, arguments.compare, without, start, duration, saved, viewer=viewer)
+    )
 
 
 def replay_and_publish(

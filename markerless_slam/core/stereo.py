@@ -1,5 +1,6 @@
-"""Sparse stereo, shared by odometry and places. An observation is a row (u, v, disparity) in the left image."""
+"""Stereo matching, shared by the stages. An observation is a row (u, v, disparity) in the left image."""
 
+import math
 from dataclasses import dataclass
 
 import cv2
@@ -107,6 +108,25 @@ def match_stereo(left: Array, right: Array, pixels: Array, disparities: Array) -
     shift = pixels - found
     holds &= (np.abs(shift[:, 1]) < 1.5) & (shift[:, 0] > LEAST_DISPARITY) & np.isfinite(disparities)
     return np.column_stack([pixels, shift[:, 0]]), holds
+
+
+def semi_global(left: Array, right: Array, lowest: int, count: int, block: int, speckle: int) -> Array:
+    """Return disparities, or NaN where there is none. Padding lets the matcher reach the left border."""
+    count = 16 * math.ceil(count / 16)
+    matcher = cv2.StereoSGBM.create(
+        minDisparity=lowest,
+        numDisparities=count,
+        blockSize=block,
+        P1=4 * block**2,
+        P2=32 * block**2,
+        uniquenessRatio=15,
+        speckleWindowSize=speckle,
+        speckleRange=1,
+        mode=cv2.STEREO_SGBM_MODE_SGBM_3WAY,
+    )
+    left, right = (cv2.copyMakeBorder(image, 0, 0, count, 0, cv2.BORDER_CONSTANT) for image in (left, right))
+    disparity = matcher.compute(left, right)[:, count:] / np.float32(16)
+    return np.where((disparity >= lowest) & (disparity < np.arange(disparity.shape[1]) - block), disparity, np.nan)
 
 
 def consensus_pose(camera: Camera, points: Array, pixels: Array, least_inliers: int) -> tuple[Pose3, Array] | None:

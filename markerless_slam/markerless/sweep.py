@@ -11,6 +11,7 @@ import numpy as np
 
 from markerless_slam.core.camera import Camera, to_grey
 from markerless_slam.core.geometry import Array, length
+from markerless_slam.core.stereo import semi_global
 from markerless_slam.markerless.detector import TILE_OVERLAP, Window, strips
 from markerless_slam.markerless.eye import Eye
 
@@ -56,7 +57,10 @@ class Sweep:
 def rough_depths(left: Eye, right: Eye) -> Array:
     """Return a small map of how far away things may be: 0 where it is blank, and infinite in rows that match badly."""
     left, right = (eye.shrunk(ROUGH_SHRINK) for eye in (left, right))
-    disparities = _rough_disparities(grey := to_grey(left.image), to_grey(right.image))
+    disparities = semi_global(
+        grey := to_grey(left.image), to_grey(right.image), 0, ROUGH_DISPARITIES, block=3, speckle=40
+    )
+    disparities = np.nan_to_num(disparities, nan=-1.0)
     is_textured = np.abs(cv2.Sobel(grey, cv2.CV_16S, 1, 0, ksize=1)) > LEAST_STEP
     # What the right eye cannot see is matched by chance, and so is the right border.
     columns = np.arange(grey.shape[1])
@@ -65,20 +69,3 @@ def rough_depths(left: Eye, right: Eye) -> Array:
     depths = left.camera.fx * length(right.eye_T_first) / np.maximum(disparities - DISPARITY_ERROR, 1e-6) * is_matched
     is_unsure = 2 * is_matched.sum(1, keepdims=True) < is_textured.sum(1, keepdims=True)
     return np.where(is_unsure & is_textured, np.inf, depths)
-
-
-def _rough_disparities(left: Array, right: Array) -> Array:
-    """Padding lets the matcher reach the left border."""
-    matcher = cv2.StereoSGBM.create(
-        numDisparities=ROUGH_DISPARITIES,
-        blockSize=3,
-        P1=36,
-        P2=288,
-        uniquenessRatio=15,
-        speckleWindowSize=40,
-        speckleRange=1,
-        mode=cv2.STEREO_SGBM_MODE_SGBM_3WAY,
-    )
-    pad = ROUGH_DISPARITIES
-    left, right = (cv2.copyMakeBorder(image, 0, 0, pad, 0, cv2.BORDER_CONSTANT) for image in (left, right))
-    return matcher.compute(left, right)[:, pad:] / np.float32(16)

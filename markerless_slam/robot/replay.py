@@ -59,8 +59,9 @@ class Robot:
             for result in results:
                 if isinstance(result, Packet):
                     packets.append(result.data)
-                elif isinstance(result, Outlook):  # nothing answers it, so no busy unit is waited for
-                    self._start(result, receivers(result, job.unit))
+                elif isinstance(result, Outlook):  # nothing answers it, so a busy unit need not be waited for yet
+                    later = self._prepared[-1] if self._prepared else queue
+                    later.extend(self._start(result, receivers(result, job.unit)))
                 else:
                     queue += self._start(result, receivers(result, job.unit) if job.unit == "graph" else ["graph"])
         self.bytes_sent += sum(map(len, packets))

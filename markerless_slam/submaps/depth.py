@@ -1,14 +1,12 @@
 """Dense stereo, and the voxel averages that a submap keeps of it."""
 
-import math
-
 import cv2
 import numpy as np
 
 from markerless_slam.core.camera import to_colour
 from markerless_slam.core.geometry import Array
 from markerless_slam.core.measurements import StereoFrame
-from markerless_slam.core.stereo import Rig
+from markerless_slam.core.stereo import Rig, semi_global
 
 WIDEST = 640
 DISPARITIES, LEAST_DISPARITY = 96, 18
@@ -41,38 +39,22 @@ def _disparities(left: Array, right: Array) -> Array:
     small = (
         cv2.resize(image, None, fx=1 / SHRINK, fy=1 / SHRINK, interpolation=cv2.INTER_AREA) for image in (left, right)
     )
-    rough = SHRINK * _semi_global(next(small), next(small), 0, DISPARITIES // SHRINK, block=3, speckle=12)
-    rough, disparity = cv2.resize(rough, left.shape[::-1], interpolation=cv2.INTER_NEAREST), np.zeros(left.shape)
+    rough = SHRINK * semi_global(next(small), next(small), 0, DISPARITIES // SHRINK, block=3, speckle=12)
+    rough, disparity = (
+        cv2.resize(np.nan_to_num(rough), left.shape[::-1], interpolation=cv2.INTER_NEAREST),
+        np.zeros(left.shape),
+    )
     for top in range(0, len(left), BAND_ROWS):
         band, first = slice(top, top + BAND_ROWS), max(top - BAND_MARGIN, 0)
         near = rough[band][(rough[band] > LEAST_DISPARITY - 2) & (rough[band] < DISPARITIES)]
         if len(near) > left.shape[1]:
             rows, lowest = slice(first, band.stop + BAND_MARGIN), int(near.min()) - SHRINK
-            found = _semi_global(
+            found = semi_global(
                 left[rows], right[rows], lowest, int(near.max()) + SHRINK - lowest, block=5, speckle=150
             )
             disparity[band] = found[top - first :][:BAND_ROWS]
     # What lies beyond a band's range was matched wrongly.
     return np.where(np.abs(disparity - rough) < SHRINK, disparity, 0.0)
-
-
-def _semi_global(left: Array, right: Array, lowest: int, count: int, block: int, speckle: int) -> Array:
-    """Return disparities, or 0 where there is none. Padding lets the matcher reach the left border."""
-    count = 16 * math.ceil(count / 16)
-    matcher = cv2.StereoSGBM.create(
-        minDisparity=lowest,
-        numDisparities=count,
-        blockSize=block,
-        P1=4 * block**2,
-        P2=32 * block**2,
-        uniquenessRatio=15,
-        speckleWindowSize=speckle,
-        speckleRange=1,
-        mode=cv2.STEREO_SGBM_MODE_SGBM_3WAY,
-    )
-    left, right = (cv2.copyMakeBorder(image, 0, 0, count, 0, cv2.BORDER_CONSTANT) for image in (left, right))
-    disparity = matcher.compute(left, right)[:, count:] / np.float32(16)
-    return disparity * ((disparity >= lowest) & (disparity < np.arange(disparity.shape[1]) - block))
 
 
 def voxel_means(rows: Array, size: float) -> Array:
