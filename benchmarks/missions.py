@@ -8,14 +8,17 @@ import numpy as np
 from gtsam import Pose3
 
 from markerless_slam.cli.replay import replay_into
-from markerless_slam.core.geometry import angle, length
+from markerless_slam.core.geometry import angle, length, transform
 from markerless_slam.recordings.inputs import open_recording
 from markerless_slam.recordings.recording import Truth
 from markerless_slam.results.metrics import summarise
 from markerless_slam.results.outcome import Outcome
 from markerless_slam.robot.memory import Memory
+from markerless_slam.sim.bag_writer import frame_indices
+from markerless_slam.sim.driving import RATE
 from markerless_slam.sim.mission import simulate
 from markerless_slam.sim.scenario import Scenario
+from markerless_slam.sim.world import World
 
 UNTUNED_SEEDS = 101, 102, 103
 RIGHT_RANGE = 0.03
@@ -68,25 +71,38 @@ def compared(mission: Path) -> dict[str, np.ndarray]:
     return {robot: np.array(arms, float) for robot, arms in rows.items()}
 
 
-def print_row(labels: Sequence[object], arms: np.ndarray) -> None:
+def longest_unseen(world: World, robot: str) -> float:
+    """Return the longest time in which the camera faces no other member, whatever may hide it."""
+    half_width, indices, seen = world.nominal_camera.cx / world.nominal_camera.fx, frame_indices(world), []
+    for index in indices:
+        others = [rover.drive.positions[index] for name, rover in world.rovers.items() if name != robot]
+        others += [world.world_T_lander.translation()] * world.scenario.lander
+        x, _, z = transform(world.world_T_camera(robot, "left", index).inverse(), np.array(others)).T
+        seen += [index] * bool((np.abs(x) < half_width * z).any())
+    return float(np.diff([0, *seen, indices[-1]]).max() / RATE)
+
+
+def print_row(labels: Sequence[object], arms: np.ndarray, unseen: float) -> None:
     cells = (
         " → ".join("none" if np.isnan(value) else layout.format(value) for value in pair)
         for (_, layout), pair in zip(COLUMNS.values(), arms.T, strict=True)
     )
-    print("|", " | ".join([*map(str, labels), *cells]), "|", flush=True)
+    print("|", " | ".join([*map(str, labels), *cells, f"{unseen:.0f}"]), "|", flush=True)
 
 
 def table(names: Sequence[str], seeds: Sequence[int]) -> None:
-    titles = ["Mission", "Seed", "Rover", *(title for title, _ in COLUMNS.values())]
+    titles = ["Mission", "Seed", "Rover", *(title for title, _ in COLUMNS.values()), "Nobody in view, s"]
     print("Simulated; tags → tags and markerless.\n\n|", " | ".join(titles), "|\n" + "|---" * len(titles) + "|")
     for name in names:
-        runs = defaultdict(list)
+        scenario, runs, spells = Scenario.load(name), defaultdict(list), defaultdict(list)
         for seed in seeds:
-            for robot, arms in compared(simulate(Scenario.load(name), seed)).items():
+            for robot, arms in compared(simulate(scenario, seed)).items():
                 runs[robot].append(arms)
-                print_row((name, seed, robot), arms)
-        for robot, arms in runs.items() if len(seeds) > 1 else ():
-            print_row((name, "mean", robot), np.ma.masked_invalid(arms).mean(0).filled(np.nan))
+                spells[robot].append(longest_unseen(World(scenario, seed), robot))
+                print_row((name, seed, robot), arms, spells[robot][-1])
+        for robot in runs if len(seeds) > 1 else ():
+            means = np.ma.masked_invalid(runs[robot]).mean(0).filled(np.nan)
+            print_row((name, "mean", robot), means, float(np.mean(spells[robot])))
 
 
 def table3(_: Path) -> None:
