@@ -13,6 +13,7 @@ from markerless_slam.recordings.inputs import open_recording
 from markerless_slam.recordings.recording import Truth
 from markerless_slam.results.metrics import summarise
 from markerless_slam.results.outcome import Outcome
+from markerless_slam.results.scoring import score
 from markerless_slam.robot.memory import Memory
 from markerless_slam.sim.bag_writer import frame_indices
 from markerless_slam.sim.driving import RATE
@@ -67,6 +68,10 @@ def compared(mission: Path) -> dict[str, np.ndarray]:
     for outcome, other in (tags, both), (both, tags):
         for robot, figures in summarise(outcome, recording.truth, other)["robots"].items():
             figures |= against_truth(outcome, recording.truth, robot)
+            if not figures["in_team_frame"]:
+                figures["final_rmse_m"] = None
+            elif figures["online_rmse_m"] is None:  # the other arm never placed it, so they share no stamps
+                figures["online_rmse_m"] = score(outcome, recording.truth, "online")[robot].rmse
             rows[robot].append([figures[key] for key in COLUMNS])
     return {robot: np.array(arms, float) for robot, arms in rows.items()}
 
