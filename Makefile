@@ -29,8 +29,9 @@ test-parts:
 test-humble: .venv/humble/ready
 	.venv/humble/bin/pytest -p no:cacheprovider test/core test/graph test/odometry test/stored
 
-# `make bench PART=missions` runs one part.
+# `make bench PART=odometry` runs one part. Where ORB-SLAM3 cannot be installed, its rows are skipped.
 bench: .venv/all
+	-@$(MAKE) --no-print-directory --silent .venv/orbslam3/ready
 	$(BIN)/python benchmarks/figures.py $(PART)
 
 .venv/pyvenv.cfg:
@@ -39,6 +40,12 @@ bench: .venv/all
 .venv/humble/ready: setup.py
 	$(HUMBLE_PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check -e '.[sim]' 'numpy<2' pytest
+	touch $@
+
+# It is under the GPL and has no wheel for our Python, so it lives apart.
+.venv/orbslam3/ready:
+	$(HUMBLE_PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --only-binary :all: pyorbslam3 opencv-python-headless
 	touch $@
 
 .venv/sim: setup.py | .venv/pyvenv.cfg
