@@ -59,11 +59,8 @@ class TeamPose(Notice, frozen=True):
 
 
 class Outlook(Notice, frozen=True):
-    """How the robot moves, and where the graph last had the other members, each after its type."""
+    """Where the graph last had the other members, each after its type."""
 
-    stamp: float
-    odom_T_body: Pose3
-    twist: Array
     odom_T_members: tuple[tuple[str, Pose3], ...]
 
 

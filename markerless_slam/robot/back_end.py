@@ -155,7 +155,7 @@ class BackEnd:
             for name, member in graph.team.members.items():
                 if name != self.run.robot and (at := graph.latest(name)) and graph.solver.connected(knot.node, at.node):
                     members.append((member.type, odom_T_team * graph.team_T_body(at)))
-        return Outlook(pose.stamp, pose.odom_T_body.pose, pose.twist, tuple(members))
+        return Outlook(tuple(members))
 
     def _place(self, pose: LocalPose) -> list[TeamPose]:
         self._poses.append(pose)

@@ -31,7 +31,7 @@ def replayed(markerless):
     def graph(message):
         heard.append(message.stamp if isinstance(message, LocalPose) else getattr(message, "data", None))
         if isinstance(message, LocalPose):
-            return [Outlook(message.stamp, Pose3(), np.zeros(6), ((str(message.stamp), Pose3()),))]
+            return [Outlook(((str(message.stamp), Pose3()),))]
         return []
 
     units = {"odometry": SimpleNamespace(handle=odometry), "markerless": SimpleNamespace(handle=markerless)}
