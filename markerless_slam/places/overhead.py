@@ -58,7 +58,7 @@ def marks_in(image: Array, pixel_from_cell: Array) -> tuple[Array, Array]:
 
 def _describe(view: Array, cells: Array) -> Array:
     """Return the signs of each patch's lowest frequencies, which are nearly independent and which no gain flips."""
-    broad, (x, y) = _broad_blur(view, HEADING_SIGMA), np.rint(cells).astype(int).T
+    broad, (x, y) = cv2.GaussianBlur(view, (0, 0), HEADING_SIGMA), np.rint(cells).astype(int).T
     heading = np.arctan2(*(slope[y, x] for slope in np.gradient(broad)))[:, None, None]
     cos, sin = PATCH_STEP * np.cos(heading), PATCH_STEP * np.sin(heading)
     columns, rows = cells[:, :1, None] + cos * _ACROSS - sin * _DOWN, cells[:, 1:, None] + sin * _ACROSS + cos * _DOWN
@@ -106,7 +106,7 @@ def _view_from_above(image: Array, pixel_from_cell: Array) -> tuple[Array, Array
         return cv2.warpPerspective(source, pixel_from_cell, (REACH_CELLS, REACH_CELLS), flags=flags)
 
     def around(layer: Array) -> Array:
-        return _broad_blur(layer * seen, SURROUND_SIGMA)
+        return cv2.GaussianBlur(layer * seen, (0, 0), SURROUND_SIGMA)
 
     ticks = np.arange(REACH_CELLS, dtype=np.float32)
     height, depth = (x * ticks + y * ticks[:, None] + one for x, y, one in pixel_from_cell[1:].astype(np.float32))
@@ -117,12 +117,6 @@ def _view_from_above(image: Array, pixel_from_cell: Array) -> tuple[Array, Array
     view = cv2.GaussianBlur((view - around(view) / share) * seen, (0, 0), 1.0)
     # Saturating keeps a rock or a shadow's edge from drowning the marks beside it.
     return np.tanh(view / np.sqrt(around(view**2) / share + 1e-4) / 1.5) * seen, seen
-
-
-def _broad_blur(layer: Array, sigma: float) -> Array:
-    """Blur a quarter-size copy. Going down and up again blurs too, by a variance of 10 cells squared."""
-    small = cv2.GaussianBlur(cv2.pyrDown(cv2.pyrDown(layer)), (0, 0), np.sqrt(sigma**2 - 10) / 4)
-    return cv2.pyrUp(cv2.pyrUp(small))
 
 
 def _detect(view: Array, seen: Array) -> Array:
