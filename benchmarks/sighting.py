@@ -120,7 +120,7 @@ def false_poses(_: Path) -> None:
     """None of these photos shows a shipped model's robot, and neither model learnt from any."""
     folders = [DATA / name for name in filter(present, PHOTO_FOLDERS)]
     paths = [path for folder in folders for path in list_images(folder, "**/*")]
-    for name in "rover", "lander":
+    for name in ("rover", "lander") if paths else ():
         estimator, poses = Estimator(Model.load(name)), []
         for path in paths:
             height, width = (image := read_image(path)).shape[:2]
@@ -131,7 +131,8 @@ def false_poses(_: Path) -> None:
 def _trained(cad: Path, minutes: int, *options: object) -> Model:
     if not (TRAINED / cad.stem / CARD).exists():
         timed("train", cad, "--minutes", minutes, "--out", TRAINED / cad.stem, *options)
-    print((model := Model.load(TRAINED / cad.stem)).card.name, f"learnt for {model.card.minutes} minutes")
+    card = (model := Model.load(TRAINED / cad.stem)).card
+    print(f"{card.name} learnt for {card.minutes} minutes, from {card.detector_samples} + {card.pose_samples} samples")
     return model
 
 

@@ -17,7 +17,7 @@ from markerless_slam.markerless.symmetry import pivot
 from markerless_slam.recordings.bop import Annotation
 from markerless_slam.sim.cad import Cad
 from markerless_slam.training import augmentation, imported, samples
-from markerless_slam.training.scenes import SceneMaker
+from markerless_slam.training.scenes import TERRAIN_SHARE, SceneMaker
 
 # Samples in a batch, and how many new renders join the kept ones for each. A GPU outruns any renderer.
 BATCH_AND_FRESH = {"cpu": (24, 5), "cuda": (128, 16)}
@@ -31,6 +31,7 @@ class Sources:
     cad: Cad
     backgrounds: Sequence[Path] = ()
     renders: Sequence[Annotation] = ()
+    terrain_share: float = TERRAIN_SHARE
 
 
 class Batches(IterableDataset):
@@ -41,17 +42,19 @@ class Batches(IterableDataset):
     def __iter__(self) -> Iterator[list[Array]]:
         if worker := get_worker_info():
             cv2.setNumThreads(0)
-        rng, cad = np.random.default_rng([self._seed, worker.id if worker else 0]), self._sources.cad
-        maker = SceneMaker(cad, rng, self._sources.backgrounds)
+        rng, sources = np.random.default_rng([self._seed, worker.id if worker else 0]), self._sources
+        maker = SceneMaker(cad := sources.cad, rng, sources.backgrounds)
         augment: Callable[..., tuple[Array, ...]] = augmentation.augment_tile
         fresh: Iterator[Any]
         foreign: Iterator[Any]
         if self._for_detector:
-            fresh, foreign = samples.rendered_tiles(maker), imported.tiles(cad, self._sources.renders, rng)
+            fresh = samples.rendered_tiles(maker, sources.terrain_share)
+            foreign = imported.tiles(cad, sources.renders, rng)
         else:
-            fresh, foreign = samples.rendered_crops(maker), imported.crops(cad, self._sources.renders, rng)
+            fresh = samples.rendered_crops(maker, sources.terrain_share)
+            foreign = imported.crops(cad, sources.renders, rng)
             augment = partial(augmentation.augment_crop, pivot=pivot(cad.rigid), radius=cad.rigid.radius)
-        if self._sources.renders:
+        if sources.renders:
             fresh = chain.from_iterable(zip(fresh, foreign, strict=False))
         kept = deque[Any](islice(fresh, self._size), KEPT_RENDERS)
         while True:

@@ -16,7 +16,7 @@ class Detector(nn.Module):
 
     bin_sums: Tensor
 
-    def __init__(self, pretrained: bool = True) -> None:
+    def __init__(self, pretrained: bool) -> None:
         super().__init__()
         self.encoder = Encoder(3, pretrained)
         self.coarse = nn.Sequential(SPPF(96, 64), block(64, 64))

@@ -1,8 +1,8 @@
-"""Training against the clock."""
+"""One network's training, for a span of time or a number of samples."""
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import cv2
@@ -18,7 +18,7 @@ from markerless_slam.training.pose_network import PoseNetwork
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 PEAK_LEARNING_RATE = 4e-3
 WARM_UP_STEPS = 50
-# The learning rate stays at its peak for this share of the time, and then falls to nothing.
+# The learning rate stays at its peak for this share of the lesson, and then falls to nothing.
 PLATEAU = 0.2
 
 
@@ -30,9 +30,18 @@ class Lesson(Struct):
     seconds: float = 0.0
 
 
-def fit(network: Detector | PoseNetwork, batches: Batches, lesson: Lesson, seconds: float) -> Iterator[float]:
-    """Train `network` in place for `seconds`, which is what is left of its lesson. Yield the loss after each step."""
-    began, done_before, seconds_before = time.monotonic(), lesson.done, lesson.seconds
+Budget = Callable[[Lesson], float]  # gives the share of itself that a lesson has spent
+
+
+def lasting(seconds: float, lesson: Lesson) -> Budget:
+    """Return the budget by which what is left of `lesson` takes `seconds` from now."""
+    began, done = time.monotonic(), lesson.done
+    return lambda _: done + (1 - done) * (time.monotonic() - began) / max(seconds, 1e-3)
+
+
+def fit(network: Detector | PoseNetwork, batches: Batches, lesson: Lesson, budget: Budget) -> Iterator[float]:
+    """Train `network` in place until `budget` is spent. Yield the loss after each step."""
+    began, seconds_before = time.monotonic(), lesson.seconds
     cores, on_gpu = cv2.getNumberOfCPUs(), DEVICE == "cuda"
     half = torch.cuda.is_bf16_supported() if on_gpu else bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     # On a CPU, rendering is a fifth of the work. Each renderer holds up to 0.7 GB.
@@ -41,9 +50,13 @@ def fit(network: Detector | PoseNetwork, batches: Batches, lesson: Lesson, secon
     network.to(DEVICE, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     learnt = [parameter for parameter in network.parameters() if parameter.requires_grad]
     optimiser = Muon(learnt)
-    loader: DataLoader[Any] = DataLoader(batches, batch_size=None, num_workers=renderers, pin_memory=on_gpu)
+    # Forked renderers need not import torch again, nor be sent a URDF, which does not always pickle.
+    loader: DataLoader[Any] = DataLoader(
+        batches, None, num_workers=renderers, pin_memory=on_gpu, multiprocessing_context="fork" if renderers else None
+    )
     for step, batch in enumerate(loader, 1):
-        lesson.done = min(done_before + (1 - done_before) * (time.monotonic() - began) / max(seconds, 1e-3), 1.0)
+        lesson.samples += len(batch[0])
+        lesson.done = min(budget(lesson), 1.0)
         rate = PEAK_LEARNING_RATE * min(step / WARM_UP_STEPS, (1 - lesson.done) / (1 - PLATEAU), 1.0)
         with torch.autocast(DEVICE, torch.bfloat16, enabled=half):
             loss = network.loss(*(column.to(DEVICE, non_blocking=True) for column in batch))
@@ -51,7 +64,6 @@ def fit(network: Detector | PoseNetwork, batches: Batches, lesson: Lesson, secon
         loss.backward()
         if math.isfinite(torch.nn.utils.clip_grad_norm_(learnt, 5.0)):
             optimiser.step(rate)
-        lesson.samples += len(batch[0])
         lesson.seconds = seconds_before + time.monotonic() - began
         yield loss.item()
         if lesson.done == 1.0:

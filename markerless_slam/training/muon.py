@@ -1,4 +1,4 @@
-"""The Muon optimiser. torch's own takes no convolutions, and works in bfloat16, which most CPUs are slow at."""
+"""The Muon optimiser. Those of torch and timm work in bfloat16, which most CPUs are slow at."""
 
 from collections.abc import Iterable
 

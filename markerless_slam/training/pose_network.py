@@ -24,7 +24,7 @@ class PoseNetwork(nn.Module):
     regions: Tensor
     proportions: Tensor
 
-    def __init__(self, shape: Mesh, symmetry: int, pretrained: bool = True) -> None:
+    def __init__(self, shape: Mesh, symmetry: int, pretrained: bool) -> None:
         super().__init__()
         self.encoder = Encoder(4, pretrained)
         self.up_16, self.memory = block(128 + 96, WIDTH, 1), nn.Linear(128, WIDTH)

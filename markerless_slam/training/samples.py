@@ -12,7 +12,7 @@ from markerless_slam.core.mesh import Mesh
 from markerless_slam.core.raster import Raster
 from markerless_slam.markerless.crop import View, area, bounding_box, clipped, crop, view_of
 from markerless_slam.markerless.eye import Eye
-from markerless_slam.training.scenes import TARGET, SceneMaker, Shot
+from markerless_slam.training.scenes import TARGET, TERRAIN_SHARE, SceneMaker, Shot
 
 TILE_PIXELS = 160
 POSE_RENDER_PIXELS = 152
@@ -79,11 +79,11 @@ def within_photo(photo: Camera, view: View) -> Array:
     return crop(filled, view) > 1
 
 
-def rendered_tiles(maker: SceneMaker) -> Iterator[Tile]:
+def rendered_tiles(maker: SceneMaker, terrain_share: float = TERRAIN_SHARE) -> Iterator[Tile]:
     rng, shape = maker.rng, maker.shape
     while True:
         with_target = rng.random() < 0.8
-        setting = maker.setting(with_target)
+        setting = maker.setting(with_target, terrain_share)
         for _ in range(VIEWS_PER_SCENE):
             pixels = log_uniform(rng, 18, 230) if rng.random() < 0.94 else rng.uniform(230, 600)
             distance = max(
@@ -94,7 +94,7 @@ def rendered_tiles(maker: SceneMaker) -> Iterator[Tile]:
             camera = camera.window(int(shift[0]), int(shift[1]), TILE_PIXELS, TILE_PIXELS)
             world_T_camera = maker.viewpoint(setting, distance)
             pose = world_T_camera.between(setting.world_T_target)
-            shot, raster = maker.photograph(setting, camera, world_T_camera, setting.on_terrain and pixels < 80)
+            shot, raster = maker.photograph(setting, camera, world_T_camera, sharp=setting.on_terrain and pixels < 80)
             if not with_target:
                 yield Tile(shot, np.zeros((0, 4)))
             elif tile := labelled_tile(
@@ -103,11 +103,11 @@ def rendered_tiles(maker: SceneMaker) -> Iterator[Tile]:
                 yield tile
 
 
-def rendered_crops(maker: SceneMaker) -> Iterator[Crop]:
+def rendered_crops(maker: SceneMaker, terrain_share: float = TERRAIN_SHARE) -> Iterator[Crop]:
     rng, shape = maker.rng, maker.shape
     while True:
         with_target = rng.random() < 0.92
-        setting = maker.setting(with_target)
+        setting = maker.setting(with_target, terrain_share)
         for _ in range(VIEWS_PER_SCENE):
             is_cut = rng.random() < 0.2
             photo = Camera.centred(640, 480, rng.uniform(380, 700) if is_cut else 200.0)

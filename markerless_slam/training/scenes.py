@@ -95,11 +95,10 @@ class SceneMaker:
         scene = Scene(self._sunlight, self._grain, bodies, (replace(ground, material=soil), shadow))
         return Setting(scene, world_T_target, True)
 
-    def viewpoint(self, setting: Setting, distance: float, from_above: bool | None = None) -> Pose3:
+    def viewpoint(self, setting: Setting, distance: float) -> Pose3:
         """Return world_T_camera, looking at the target from a rover's height or from above."""
         rng, radius = self.rng, self.shape.radius
-        if from_above is None:
-            from_above = rng.random() < (0.3 if setting.on_terrain else 0.85)
+        from_above = rng.random() < (0.3 if setting.on_terrain else 0.85)
         centre = setting.world_T_target.transformFrom(self.shape.centre)
         elevation = np.arcsin(rng.random()) if from_above else rng.uniform(0, 0.15)
         position = centre + distance * np.array(sun_direction(rng.uniform(0, 2 * np.pi), elevation))

@@ -14,12 +14,13 @@ from markerless_slam.training.batches import Batches, Sources
 from markerless_slam.training.checkpoint import Checkpoint
 from markerless_slam.training.detector import Detector
 from markerless_slam.training.exchange import export, take_weights
-from markerless_slam.training.fit import DEVICE, Lesson, fit
+from markerless_slam.training.fit import DEVICE, Budget, Lesson, fit, lasting
 from markerless_slam.training.pose_network import PoseNetwork
 
 SEED = 1
 SHARES = {"detector": 0.3, "pose": 0.7}  # of the time
 CHECKPOINT_SECONDS = 30.0
+BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
 
 
 class Trainer:
@@ -52,23 +53,23 @@ class Trainer:
 
     def learn(self, deadline: float) -> None:
         """Train until `deadline`, on the monotonic clock."""
-        layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
         for name, lesson in self._lessons.items():
-            if lesson.done == 1.0:
-                continue
-            seconds = (deadline - time.monotonic()) * SHARES[name] * (1 - lesson.done) / self.left
-            batches = Batches(self._sources, name == "detector", self._seed + lesson.samples, DEVICE)
-            losses, saved = deque[float](maxlen=50), 0.0
-            with progress(
-                total=1.0, initial=lesson.done, desc=f"training the {name} network", bar_format=layout
-            ) as bar:
-                for loss in fit(self._networks[name], batches, lesson, seconds):  # type: ignore[arg-type]
-                    losses.append(loss)
-                    bar.set_postfix_str(f"loss {np.mean(losses):.3f}, {lesson.samples} samples", refresh=False)
-                    bar.update(lesson.done - bar.n)
-                    if time.monotonic() > saved + CHECKPOINT_SECONDS or lesson.done == 1.0:
-                        self.save()
-                        saved = time.monotonic()
+            if lesson.done < 1.0:
+                seconds = (deadline - time.monotonic()) * SHARES[name] * (1 - lesson.done) / self.left
+                self.teach(name, lasting(seconds, lesson))
+
+    def teach(self, name: str, budget: Budget, batches_for: str = DEVICE) -> None:
+        """Train one network, in batches of the size that suits the device `batches_for`."""
+        lesson, losses, saved = self._lessons[name], deque[float](maxlen=50), 0.0
+        batches = Batches(self._sources, name == "detector", self._seed + lesson.samples, batches_for)
+        with progress(total=1.0, initial=lesson.done, desc=f"training the {name} network", bar_format=BAR) as bar:
+            for loss in fit(self._networks[name], batches, lesson, budget):  # type: ignore[arg-type]
+                losses.append(loss)
+                bar.set_postfix_str(f"loss {np.mean(losses):.3f}, {lesson.samples} samples", refresh=False)
+                bar.update(lesson.done - bar.n)
+                if time.monotonic() > saved + CHECKPOINT_SECONDS or lesson.done == 1.0:
+                    self.save()
+                    saved = time.monotonic()
 
     def export(self) -> None:
         """Write the networks, the mesh and a card that has no accuracy yet."""
