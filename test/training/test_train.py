@@ -4,7 +4,7 @@ import signal
 import subprocess
 import time
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, repeat
 
 import cv2
 import msgspec
@@ -30,6 +30,7 @@ from markerless_slam.training.checkpoint import Checkpoint
 from markerless_slam.training.detector import Detector
 from markerless_slam.training.evaluation import calibrated, measure, render_views, verdict
 from markerless_slam.training.exchange import take_weights
+from markerless_slam.training.fit import Lesson, fit
 from markerless_slam.training.pose_network import PoseNetwork
 from markerless_slam.training.scenes import SceneMaker
 
@@ -57,7 +58,7 @@ def test_an_interrupted_training_leaves_the_old_model_and_then_resumes(tmp_path)
     folder = shutil.copytree(ROOT / "models" / "lander", tmp_path / "model")
     before = {path: path.read_bytes() for path in folder.iterdir()}
     words = "train", "rover", "--start", "rover", "--out", folder
-    with subprocess.Popen([*COMMAND, *words, "--minutes", "2", "--force"]) as training:
+    with subprocess.Popen([*COMMAND, *words, "--minutes", "10", "--force"]) as training:
         while training.poll() is None and not (preview := folder / "unfinished" / "samples.jpg").exists():
             time.sleep(0.1)
         checkpoint = preview.with_name("checkpoint.safetensors")
@@ -79,6 +80,26 @@ def test_an_interrupted_training_leaves_the_old_model_and_then_resumes(tmp_path)
     assert (card.name, card.started_from) == ("rover", "rover")
     assert card.detector_samples > card.pose_samples
     assert card.accuracy[0].detection_rate > 0.5  # which only the checkpoint's weights can give
+
+
+def test_a_budget_of_samples_ends_a_lesson_whose_renderers_hold_a_fresh_urdf():
+    class Sizes(torch.utils.data.IterableDataset):
+        cad = Cad(BUILT_IN / "rover.urdf")
+
+        def __iter__(self):
+            return repeat([np.tile(self.cad.rigid.size, (4, 1)).astype(np.float32)])
+
+    network, lesson = torch.nn.Linear(3, 1), Lesson()
+    network.loss = lambda sizes: (network(sizes) - 9).square().mean()
+    losses = list(fit(network, Sizes(), lesson, lambda lesson: lesson.samples / 200))
+    assert (len(losses), lesson.samples, lesson.done) == (50, 200, 1.0)
+    assert losses[-1] < losses[0]
+
+
+@pytest.mark.parametrize("rendered", [samples.rendered_tiles, samples.rendered_crops])
+def test_samples_keep_to_one_style_of_scene_if_asked(maker, rendered):
+    for share in 0, 1:
+        assert {each.shot.clearness is None for each in islice(rendered(maker, share), 12)} == {bool(share)}
 
 
 def test_a_checkpoint_serves_only_the_options_that_made_it(tmp_path):
