@@ -26,6 +26,8 @@ PARTS_BY_MODULE = {
     "loops": "revisits relocalisation look_alikes query_time opposite_revisits stage_times",
     "maps": "relocalising recovery landmarks ghosts",
     "sighting": "accuracy regressor rates false_poses linemod jackal",
+    "training_sets": "table2",
+    "against_tags": "fig6",
 }
 
 
