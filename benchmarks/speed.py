@@ -84,10 +84,10 @@ def _frames(mission: Path) -> Iterator[StereoFrame]:
     return (each for each in open_recording([mission], None).streams[ROBOT]() if isinstance(each, StereoFrame))
 
 
-def _weighed(arguments: Sequence[object], cache: Path | None = None) -> tuple[float, float]:
-    """Return a command's seconds, and the most megabytes that it and its workers held."""
+def _weighed(arguments: Sequence[object], cache: Path | None = None) -> tuple[float, ...]:
+    """Return a command's seconds, its CPU seconds, and the most megabytes that it and its workers held."""
     environment = os.environ | ({"XDG_CACHE_HOME": str(cache)} if cache else {})
-    began, most = time.perf_counter(), 0
+    began, cpu_before, most = time.perf_counter(), sum(os.times()[2:4]), 0
     with psutil.Popen([*PROGRAM, *map(str, arguments)], stdout=subprocess.DEVNULL, env=environment) as command:
         while command.poll() is None:
             with suppress(psutil.NoSuchProcess):
@@ -95,10 +95,10 @@ def _weighed(arguments: Sequence[object], cache: Path | None = None) -> tuple[fl
             time.sleep(0.05)
     if command.returncode:
         raise RuntimeError(f"{arguments[0]} ended with status {command.returncode}")
-    return time.perf_counter() - began, most / 1e6
+    return time.perf_counter() - began, sum(os.times()[2:4]) - cpu_before, most / 1e6
 
 
-def _commands(out: Path, mission: Path, seconds: float, share: float) -> dict[tuple[str, str], tuple[float, float]]:
+def _commands(out: Path, mission: Path, seconds: float, share: float) -> dict[tuple[str, str], tuple[float, ...]]:
     """Run each command on a `share` of its input."""
     (photos := out / "photos").mkdir(parents=True)
     for index, frame in enumerate(islice(_frames(mission), round(share * PHOTOS))):
@@ -124,11 +124,13 @@ def _commands(out: Path, mission: Path, seconds: float, share: float) -> dict[tu
 
 def command_growth(out: Path, mission: Path, seconds: float) -> list[list[str]]:
     small, large = (_commands(out / str(share), mission, seconds, share) for share in (0.1, 1.0))
-    return [
-        [f"`{name}`", given, *(f"{each[name, given][0]:.1f}" for each in (small, large))]
-        + [f"{each[name, given][1]:.0f}" for each in (small, large)]
-        for name, given in large
-    ]
+    return [[f"`{name}`", given, *_growth(small[name, given], large[name, given])] for name, given in large]
+
+
+def _growth(small: Sequence[float], large: Sequence[float]) -> list[str]:
+    """The last figure of each is megabytes."""
+    times = [f"{first:.1f} → {second:.1f}" for first, second in zip(small[:-1], large[:-1], strict=True)]
+    return [*times, f"{small[-1]:.0f} → {large[-1]:.0f}"]
 
 
 def node_growth(out: Path, mission: Path) -> list[list[str]]:
@@ -148,9 +150,7 @@ def node_growth(out: Path, mission: Path) -> list[list[str]]:
     print(f"\nthe nodes tracked {len(np.loadtxt(out / ROBOT / 'odometry.tum'))} of {played} frames")
     start, *later = readings
     return [
-        [f"`{name}`", *(f"{each[name][0] - start[name][0]:.1f}" for each in later)]
-        + [f"{each[name][1]:.0f}" for each in later]
-        for name in nodes
+        [f"`{name}`", *_growth(*((each[name][0] - start[name][0], each[name][1]) for each in later))] for name in nodes
     ]
 
 
@@ -164,8 +164,5 @@ def speed(out: Path) -> None:
     print(f"simulated; --help takes {min(timed('--help') for _ in range(5)):.2f} s")
     head = ["Images", "Frames", "Frames a second", *INPUTS, "Other", "CPU in all"]
     _print_table(head, [replay_rate(mission) for mission in (small, large)])
-    sizes = "at 1x", "at 10x"
-    head = ["Command", "Input at 10x", *(f"{what} {size}" for what in ("Seconds", "MB") for size in sizes)]
-    _print_table(head, command_growth(out, small, demo.seconds))
-    head = ["Node", *(f"{what} {size}" for what in ("CPU seconds", "MB") for size in sizes)]
-    _print_table(head, node_growth(out / "run", small))
+    _print_table(["Command", "Input at 10x", "Seconds", "CPU seconds", "MB"], command_growth(out, small, demo.seconds))
+    _print_table(["Node", "CPU seconds", "MB"], node_growth(out / "run", small))
