@@ -8,7 +8,8 @@ SIM = ["trimesh>=4.6", "yourdfpy", "pycollada", "xacrodoc>=2", "fast-simplificat
 # torch 2.14 is the last for Python 3.10; the ONNX exporter that we use is deprecated, and may go in any release.
 TRAIN = [*SIM, "torch>=2.14,<2.17", "torchvision", "timm", "safetensors", "onnx", "ultralytics-opencv-headless>=8.4"]
 VIEW = ["rerun-sdk>=0.23"]
-DEV = [*VIEW, "evo", "import-linter>=2.5", "mypy", "playwright", "psutil", "pytest", "rasterio", "ruff", "setuptools"]
+CHECKS = ["evo", "import-linter>=2.5", "mypy", "playwright", "pytest", "rasterio", "ruff", "setuptools"]
+DEV = [*VIEW, *CHECKS, "matplotlib", "psutil"]
 SHARED = ["launch", "config", *sorted(glob("models/*"))]
 
 setup(
