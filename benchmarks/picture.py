@@ -12,13 +12,11 @@ SIDE_BY_SIDE = """
     body > :not(:has(#map-plot), #accepted), h2, .note, .modebar { display: none !important; }
     .gallery { grid-template-columns: 1fr 1fr; gap: .8em; margin-top: 10px; }
 """
-# The farthest markerless sighting of each member, then the nearest of all.
+# The farthest markerless sighting of a rover, and the three nearest of anything.
 CHOOSE = """() => {
     const figures = [...document.querySelectorAll("#accepted figure")];
     const markerless = figures.filter(each => each.textContent.includes("markerless"));
-    const target = each => each.textContent.match(/sees (\\w+)/)[1];
-    const farthest = markerless.filter(each => each === markerless.find(other => target(other) === target(each)));
-    const chosen = [...new Set([...farthest, ...markerless.reverse()])].slice(0, 4);
+    const chosen = [markerless.find(each => !each.textContent.includes("lander")), ...markerless.slice(-3)];
     figures.filter(each => !chosen.includes(each)).forEach(each => each.remove());
     return Plotly.relayout("map-plot", {
         width: 560, height: 480, "margin.t": 10, "xaxis.title.text": "", "yaxis.title.text": "m"
@@ -30,6 +28,7 @@ def photograph(report: Path, chromium: str) -> None:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium)
         page = browser.new_page(offline=True, viewport={"width": 1120, "height": 480})
+        page.set_default_timeout(300_000)  # milliseconds; the cores may be busy
         page.goto(report.resolve().as_uri())
         page.add_style_tag(content=SIDE_BY_SIDE)
         page.evaluate(CHOOSE)
