@@ -18,6 +18,7 @@ from markerless_slam.markerless.crop import visible_box
 from markerless_slam.markerless.estimator import Estimator
 from markerless_slam.markerless.eye import Eye
 from markerless_slam.markerless.model import CARD, Model
+from markerless_slam.markerless.sweep import rough_depths
 from markerless_slam.markerless.tracking import Tracker
 from markerless_slam.recordings.bop import read_annotations
 from markerless_slam.recordings.images import list_images, read_image
@@ -87,7 +88,8 @@ def rates(_: Path) -> None:
         for index, (eyes, world_T_camera) in enumerate(frames):
             fresh = [Eye(eye.image, eye.camera, eye.eye_T_first) for eye in eyes[:eyes_used]]
             began = time.perf_counter()
-            counts.append(len(tracker.track(index / rate, fresh, world_T_camera)))
+            depths = rough_depths(*fresh) if eyes_used == 2 else None
+            counts.append(len(tracker.track(index / rate, fresh, world_T_camera, depths=depths)))
             seconds.append(time.perf_counter() - began)
         delay = next((index / rate for index, count in enumerate(counts[rate:]) if count == 3), np.inf)
         print(
