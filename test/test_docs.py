@@ -14,6 +14,7 @@ from markerless_slam.graph.team_graph import TeamGraph
 from markerless_slam.team.journal import read_journal
 
 DOCS = ROOT / "docs"
+PAGES = sorted([*ROOT.glob("*.md"), *DOCS.glob("*.md")])
 
 
 def prose(page):
@@ -22,6 +23,27 @@ def prose(page):
 
 def example(page, language):
     return re.search(rf"```{language}\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)[1]
+
+
+def anchors(page):
+    """As GitHub makes them from headings."""
+    return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in re.findall(r"(?m)^#+ (.*)", prose(page))}
+
+
+def test_every_relative_link_and_anchor_resolves():
+    broken = []
+    for page in PAGES:
+        for link in re.findall(r"\]\((?!https?:)([^)]+)\)", prose(page)):
+            name, _, anchor = link.partition("#")
+            target = page.parent / name if name else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {link}")
+    assert broken == []
+
+
+def test_the_readme_lists_every_page():
+    listed = re.findall(r"(?m)^\| \[[^]]+\]\(docs/([^)]+)\)", prose(ROOT / "README.md"))
+    assert sorted(listed) == sorted(page.name for page in DOCS.glob("*.md"))
 
 
 def test_the_index_of_benchmarks_has_every_part():
