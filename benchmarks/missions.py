@@ -115,4 +115,4 @@ def table3(_: Path) -> None:
 
 
 def variants(_: Path) -> None:
-    table(("sun", "dust", "bare", "five", "no_lander"), UNTUNED_SEEDS[:1])
+    table(("sun", "dust", "bare", "five", "no_lander"), UNTUNED_SEEDS)

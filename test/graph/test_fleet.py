@@ -138,7 +138,7 @@ def test_half_of_the_loops_may_be_false_whatever_the_stated_covariances(loosenes
     assert accepted == [True] * count + [False] * (len(loops) - count)
 
 
-def test_a_fast_targets_sighting_allows_for_the_clocks():
+def test_a_fast_targets_sighting_allows_for_the_clocks_and_its_cameras_pointing():
     team, poses = Team.of_robots(["a", "b"]), [from_xyz_rpy((10 * stamp, 5, 0), (0, 0, 0)) for stamp in range(3)]
     graph = TeamGraph(replace(team, clock_sigma=0.05))
     for robot, track in ("a", [Pose3()] * 3), ("b", poses):
@@ -148,7 +148,7 @@ def test_a_fast_targets_sighting_allows_for_the_clocks():
         Record(Run("a", "test"), 3, Sighting(1.0, "tag", "robot", "b", UncertainPose(poses[1], np.zeros((6, 6)))))
     )
     covariance = graph.link((Run("a", "test"), 3), "b").observer_T_target.covariance
-    assert np.sqrt(covariance.diagonal()) == pytest.approx([0, 0, 0, 0.5, 0, 0])
+    assert np.sqrt(covariance.diagonal()) == pytest.approx([*[np.radians(0.1)] * 3, 0.5, 0, 0], abs=1e-5)
 
 
 def test_a_merge_that_moves_the_frame_is_announced_by_the_robot_that_it_moves(caplog):
