@@ -1,4 +1,4 @@
-# A low sun stands behind the lander as the rovers glance at it, and its glare drowns the tags.
+# A low sun stands behind the lander as the rovers glance at it, and its glare can drown the tags.
 seconds: 60
 speed: 1
 sun_elevation: 8
