@@ -95,24 +95,24 @@ def print_row(labels: Sequence[object], arms: np.ndarray, unseen: float) -> None
     print("|", " | ".join([*map(str, labels), *cells, f"{unseen:.0f}"]), "|", flush=True)
 
 
-def table(names: Sequence[str], seeds: Sequence[int]) -> None:
+def table(*names: str) -> None:
     titles = ["Mission", "Seed", "Rover", *(title for title, _ in COLUMNS.values()), "Nobody in view, s"]
     print("Simulated; tags → tags and markerless.\n\n|", " | ".join(titles), "|\n" + "|---" * len(titles) + "|")
     for name in names:
         scenario, runs, spells = Scenario.load(name), defaultdict(list), defaultdict(list)
-        for seed in seeds:
+        for seed in UNTUNED_SEEDS:
             for robot, arms in compared(simulate(scenario, seed)).items():
                 runs[robot].append(arms)
                 spells[robot].append(longest_unseen(World(scenario, seed), robot))
                 print_row((name, seed, robot), arms, spells[robot][-1])
-        for robot in runs if len(seeds) > 1 else ():
+        for robot in runs:
             means = np.ma.masked_invalid(runs[robot]).mean(0).filled(np.nan)
             print_row((name, "mean", robot), means, float(np.mean(spells[robot])))
 
 
 def table3(_: Path) -> None:
-    table(("etna1", "etna2"), UNTUNED_SEEDS)
+    table("etna1", "etna2")
 
 
 def variants(_: Path) -> None:
-    table(("sun", "dust", "bare", "five", "no_lander"), UNTUNED_SEEDS)
+    table("sun", "dust", "bare", "five", "no_lander")

@@ -248,6 +248,7 @@ def _shade_body(
     sun = apply(mesh_T_world, light.towards_sun[0], light.towards_sun[1], light.towards_sun[2], 0.0)
     up = apply(mesh_T_world, 0.0, 0.0, 1.0, 0.0)
     eye = mesh_T_camera[0, 3], mesh_T_camera[1, 3], mesh_T_camera[2, 3]
+    bare_x, bare_y, bare_radius = material.bare
     width, blend, blended = depths.shape[1], np.empty((3, 4)), -1
     columns, flat = np.empty(width, np.uint32), np.empty(width, np.bool_)
     points, smooth = np.empty((3, width)), np.empty((3, width))
@@ -299,8 +300,7 @@ def _shade_body(
 
         for i in range(count):
             face, column = faces[row, columns[i]], columns[i]
-            x, y, radius = material.bare
-            is_bare = (points[0, i] - x) ** 2 + (points[1, i] - y) ** 2 < radius**2
+            is_bare = (points[0, i] - bare_x) ** 2 + (points[1, i] - bare_y) ** 2 < bare_radius**2
             brightness = 1.0 if is_bare else max(1 + material.grain * (1.3 * fine[i] + 0.7 * coarse[i]), 0.1)
             dust = min(max(material.dust * (0.8 + 0.5 * upness[i] + 2.0 * coarse[i] + fine[i]), 0.0), 0.9)
             direct = sunlit[row, column] * facing_sun[i]

@@ -121,23 +121,22 @@ def test_tf_gives_the_baseline_of_cameras_calibrated_one_by_one():
     assert pair(made, image(0))[0].baseline == pytest.approx(0.07)
 
 
-def test_a_binned_image_scales_its_camera():
+def binned_frame(width, height, region):
     made = decoder()
     for side, offset in ("left", 0), ("right", 0.2):
-        whole = Fields(x_offset=0, y_offset=0, width=0, height=0)
-        binned = Fields(**vars(info(offset)) | {"width": 128, "height": 96}, roi=whole, binning_x=2, binning_y=2)
-        made.add(f"/r/{side}/camera_info", binned)
+        sensor = Fields(**vars(info(offset)) | {"width": width, "height": height}, roi=region, binning_x=2, binning_y=2)
+        made.add(f"/r/{side}/camera_info", sensor)
     (frame,) = pair(made, image(0))
+    return frame
+
+
+def test_a_binned_image_scales_its_camera():
+    frame = binned_frame(128, 96, Fields(x_offset=0, y_offset=0, width=0, height=0))
     assert (frame.camera.intrinsics, frame.baseline) == ((50, 50, 15.75, 11.75), pytest.approx(0.2))
 
 
 def test_a_region_of_interest_keeps_each_ray_where_the_sensor_has_it():
-    made = decoder()
-    for side, offset in ("left", 0), ("right", 0.2):
-        region = Fields(x_offset=20, y_offset=10, width=128, height=96)
-        sensor = Fields(**vars(info(offset)) | {"width": 200, "height": 150}, roi=region, binning_x=2, binning_y=2)
-        made.add(f"/r/{side}/camera_info", sensor)
-    (frame,) = pair(made, image(0))
+    frame = binned_frame(200, 150, Fields(x_offset=20, y_offset=10, width=128, height=96))
     # The first bin holds the sensor's columns 20 and 21, and its rows 10 and 11.
     assert MATRIX @ frame.camera.rays(np.zeros(2)) == pytest.approx([20.5, 10.5, 1])
 
